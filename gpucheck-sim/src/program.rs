@@ -11,7 +11,7 @@ use crate::check::Origin;
 use crate::check::race::{Class, Reach, Scope};
 use crate::exec::Handler;
 use crate::isa::{Collective, LaneOp, Modifiers};
-use crate::lanes::{Row, WARP_SIZE};
+use crate::lanes::Row;
 
 /// An index into a warp's registers.
 pub(crate) type RowId = u16;
@@ -194,10 +194,8 @@ pub(crate) struct BasicBlock {
 
 /// What a shuffle of a whole warp does, where that is known beforehand.
 pub(crate) struct FixedShuffle {
-    pub(crate) sources: [u8; WARP_SIZE],
+    pub(crate) sources: Row,
     pub(crate) in_range: Row,
-    /// If every lane that is in range reads the lane this much above it, going round.
-    pub(crate) rotation: Option<u8>,
     pub(crate) outputs: [RowId; 2],
 }
 

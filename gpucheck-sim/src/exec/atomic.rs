@@ -6,7 +6,7 @@ use crate::MemoryKind;
 use crate::check::race::{Effect, Reach};
 use crate::isa::{LaneOp, MAX_INPUTS, Modifiers, Word};
 use crate::lanes::{Lanes, Row};
-use crate::program::{Access, Action, Detail, Op};
+use crate::program::{Access, Action, Detail, Op, RowId};
 
 #[inline(always)]
 pub(super) fn run(machine: &mut Machine<'_>, op: &Op) {
@@ -56,7 +56,9 @@ fn update(
     let orders = machine.launch.checks_races && machine.program.reach >= Reach::Block;
     if size == 4 && !machine.program.is_plain && is_written && !orders && !doubtful.any() && !machine.warp.is_tracked()
     {
-        return if operation.is_atomic_sum() {
+        return if operation.is_atomic_sum() && detail.outputs.is_empty() {
+            add_words(machine, part, operands[0])
+        } else if operation.is_atomic_sum() {
             update_words(machine, detail, part, |old, b, _| old.wrapping_add(b))
         } else {
             let mut inputs = [0; MAX_INPUTS];
@@ -127,6 +129,18 @@ fn update_words(
     if let Some(&row) = detail.outputs.first() {
         machine.write_lanes(row, &olds, part.lanes);
     }
+}
+
+/// The same for a sum whose old values nobody wants, as in a histogram, where the order of the lanes plays no part.
+fn add_words(machine: &mut Machine<'_>, part: &Part<'_>, terms: RowId) {
+    let (store, _, rows) = machine.open(part.target);
+    let (words, terms) = (store.bytes.get_mut().as_chunks_mut::<4>().0, &rows[usize::from(terms)]);
+    let mut changed = 0;
+    part.offsets.for_each(part.lanes, 0, |lane, start| {
+        words[start / 4] = u32::from_le_bytes(words[start / 4]).wrapping_add(terms[lane]).to_le_bytes();
+        changed |= terms[lane];
+    });
+    machine.launch.changes += u64::from(changed != 0);
 }
 
 /// An acquire orders the load itself, so this comes before the load is checked.

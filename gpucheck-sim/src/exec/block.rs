@@ -14,7 +14,7 @@ use crate::check::race::{BlockOrder, Knowledge, Reach};
 use crate::diagnose::{Waiter, Waiting, index_in};
 use crate::lanes::{Lanes, Row};
 use crate::memory::{Bytes, Store};
-use crate::program::{Op, Preset, Program};
+use crate::program::{Preset, Program};
 
 /// A block lets the others run after this many instructions, or this many rounds of its warps that polled.
 const STEPS_PER_TURN: u64 = 1 << 22;
@@ -190,7 +190,7 @@ impl Block {
         environment: &mut Environment<'_>,
     ) {
         let Warp { rows, state: warp } = &mut self.warps[index];
-        let run = launch.handlers.turn;
+        let turn = launch.handlers.turn;
         let mut machine = Machine {
             rows,
             group: Lanes::NONE,
@@ -209,7 +209,7 @@ impl Block {
             timeline: environment.timeline,
             findings: environment.findings,
         };
-        run.call(&mut machine, &Op { run, rows: [0; 10], detail: 0 });
+        turn.run.call(&mut machine, &turn);
         machine.launch.steps += machine.steps;
         if program.reach >= Reach::Block && Knowledge::is_over_limit() {
             let what = "racecheck of so many threads that release and acquire through so many addresses, which needs over 2 GiB";

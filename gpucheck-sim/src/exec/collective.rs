@@ -10,25 +10,17 @@ use super::warp::{Group, Status};
 use crate::check::undefined::Provenance;
 use crate::diagnose;
 use crate::isa::{Collective, ShuffleMode};
-use crate::lanes::{Lanes, Row, opaque, truth};
+use crate::lanes::{Lanes, Row, truth};
 use crate::program::{BasicBlock, Detail, End, FixedShuffle};
 
 /// The fastest path: a shuffle whose distance and limits are constants, with the whole warp in its mask and running.
 #[inline(always)]
 pub(super) fn run_if_fixed(machine: &mut Machine<'_>, block: &BasicBlock) -> bool {
-    let Some(FixedShuffle { sources, in_range, rotation, outputs }) = block.shuffle.as_deref() else { return false };
+    let Some(FixedShuffle { sources, in_range, outputs }) = block.shuffle.as_deref() else { return false };
     if machine.group != Lanes::ALL || machine.warp.is_tracked() {
         return false;
     }
-    let values = machine.row(block.input);
-    machine.rows[usize::from(outputs[0])] = match rotation {
-        Some(rotation) => {
-            let twice = [values.0, values.0];
-            let moved = &opaque(&twice).as_flattened()[usize::from(rotation % 32)..][..32];
-            Row::from_fn(|lane| moved[lane] & in_range[lane] | values[lane] & !in_range[lane])
-        }
-        None => Row::from_fn(|lane| values[usize::from(sources[lane]) % 32]),
-    };
+    machine.rows[usize::from(outputs[0])] = machine.row(block.input).permuted(sources);
     machine.rows[usize::from(outputs[1])] = *in_range;
     true
 }
@@ -48,7 +40,7 @@ pub(super) fn run_if_converged(machine: &mut Machine<'_>, block: &BasicBlock, op
         let [values, distance, limits] = [0, 1, 2].map(|input| machine.row(detail.inputs[input]));
         let (sources, in_range) = mode.sources(distance, limits);
         if !(Lanes(Row::or_of(|lane| 1 << sources[lane] & machine.active_row[lane])) - lanes).any() {
-            let values = Row::from_fn(|lane| values[sources[lane] as usize % 32]);
+            let values = values.permuted(&sources);
             machine.write(detail.outputs[0], &values);
             machine.write(detail.outputs[1], &in_range);
             return true;
@@ -127,7 +119,7 @@ fn execute(machine: &mut Machine<'_>, operation: Collective, mask: Lanes, parts:
         Collective::Shuffle(mode) => {
             let sources;
             (sources, outputs[1]) = checked_sources(machine, mode, &inputs, mask, parts);
-            let shuffle = |row: &Row| Row::from_fn(|lane| row[sources[lane] as usize % 32]);
+            let shuffle = |row: &Row| row.permuted(&sources);
             outputs[0] = shuffle(&inputs[0]);
             if let Some([bits, origins]) = &undefined {
                 let is_blind = |lane: usize| bits[1][lane] | bits[2][lane] != 0;

@@ -63,7 +63,8 @@ pub(crate) use variants;
 /// Those that the interpreter calls of its own accord.
 #[derive(Clone, Copy)]
 pub(super) struct Handlers {
-    pub(super) turn: Handler,
+    /// Takes no operands.
+    pub(super) turn: Op,
     pub(super) load: Handler,
     pub(super) store: Handler,
 }
@@ -71,7 +72,7 @@ pub(super) struct Handlers {
 impl Handlers {
     pub(super) fn choose() -> Self {
         Self {
-            turn: variants!(turn::run).choose(),
+            turn: Op { run: variants!(turn::run).choose(), rows: [0; 10], detail: 0 },
             load: variants!(load::run).choose(),
             store: variants!(store::run).choose(),
         }

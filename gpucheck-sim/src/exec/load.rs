@@ -40,7 +40,7 @@ fn load(machine: &mut Machine<'_>, access: &Access, address: &[RowId], outputs: 
         }
         let values = opaque(&mut values);
         for (index, &row) in outputs.iter().enumerate() {
-            gather(&store.bytes.get()[index * usize::from(access.element)..], access, part.offsets, part.lanes, values);
+            gather(&store.bytes.get()[index * usize::from(access.element)..], access, &part.offsets, part.lanes, values);
             machine.write_lanes(row, values, part.lanes);
             store = machine.open(part.target).0;
         }
@@ -76,23 +76,31 @@ pub(super) fn widen<const SIZE: usize>(element: [u8; SIZE]) -> u32 {
     u32::from_le_bytes(word)
 }
 
+/// The first elements of `bytes`, one for each lane of half a warp.
+#[inline(always)]
+pub(super) fn widen_run<const SIZE: usize>(bytes: &[u8], lanes: &mut [u32; HALF]) {
+    let run = bytes[..HALF * SIZE].as_chunks::<SIZE>().0;
+    for lane in 0..HALF {
+        lanes[lane] = widen(run[lane]);
+    }
+}
+
 /// One element from each lane's address, widened to 32 bits.
 #[inline(always)]
-fn gather(bytes: &[u8], access: &Access, offsets: Offsets<'_>, lanes: Lanes, values: &mut Row) {
+fn gather(bytes: &[u8], access: &Access, offsets: &Offsets<'_>, lanes: Lanes, values: &mut Row) {
     #[inline(always)]
-    fn each<const SIZE: usize>(bytes: &[u8], offsets: Offsets<'_>, lanes: Lanes, values: &mut Row) {
+    fn each<const SIZE: usize>(bytes: &[u8], offsets: &Offsets<'_>, lanes: Lanes, values: &mut Row) {
         let element = |bytes: &[u8], at: usize| {
             widen::<SIZE>(bytes[at..at + SIZE].try_into().expect("the slice has that length"))
         };
         let halves = values.as_chunks_mut::<HALF>().0.iter_mut();
-        match offsets {
+        match *offsets {
             Offsets::Halves { starts, stride: 0 } => {
                 halves.zip(starts).for_each(|(half, start)| *half = [element(bytes, start); HALF])
             }
             Offsets::Halves { starts, stride } if stride == SIZE => {
                 for (half, start) in halves.zip(starts) {
-                    let run = bytes[start..][..HALF * SIZE].as_chunks::<SIZE>().0;
-                    (0..HALF).for_each(|lane| half[lane] = widen(run[lane]));
+                    widen_run::<SIZE>(&bytes[start..], half);
                 }
             }
             _ => offsets.for_each(lanes, 0, |lane, start| values[lane] = element(bytes, start)),

@@ -5,10 +5,10 @@
 //! which also make every finding but a race.
 
 use super::load::{self, widen};
-use super::resolve::{Part, Target, is_in_halves};
+use super::resolve::{Part, Target};
 use super::{Machine, store};
 use crate::check::race::{Class, Effect, Offsets, WarpAccess};
-use crate::lanes::{HALF, Lanes};
+use crate::lanes::{HALF, Lanes, is_in_halves, opaque};
 use crate::memory::AllocId;
 use crate::memory::address::{self, Region, SHARED_WINDOW, Window};
 use crate::program::{Access, Action, Op, RowId};
@@ -74,7 +74,7 @@ fn resolve<const SIZE: usize>(
 }
 
 #[inline(always)]
-fn view(access: &Access, effect: Effect, size: usize, offsets: Offsets<'static>) -> WarpAccess<'static> {
+fn view<'a>(access: &Access, effect: Effect, size: usize, offsets: &'a Offsets<'a>) -> WarpAccess<'a> {
     WarpAccess { offsets, lanes: Lanes::ALL, site: access.site, class: Class { effect, scope: None, size: size as u8 } }
 }
 
@@ -89,19 +89,41 @@ fn try_load<const SIZE: usize>(machine: &mut Machine<'_>, op: &Op) -> Option<()>
     if !(store.init.is_complete() || starts.iter().all(|&start| store.init.is_written(start..start + length))) {
         return None;
     }
-    for (lanes, half) in rows[usize::from(op.rows[0])].as_chunks_mut::<HALF>().0.iter_mut().zip(halves) {
-        let elements = half.as_chunks::<SIZE>().0;
-        match elements.first_chunk::<HALF>() {
-            Some(run) => *lanes = run.map(widen),
-            None => *lanes = [widen(elements[0]); HALF],
-        }
+    let [lower, upper] = rows[usize::from(op.rows[0])].as_chunks_mut::<HALF>().0 else { return None };
+    if stride == 0 {
+        *lower = [opaque(widen::<SIZE>(*halves[0].first_chunk()?)); HALF];
+        *upper = [opaque(widen::<SIZE>(*halves[1].first_chunk()?)); HALF];
+    } else {
+        load::widen_run::<SIZE>(opaque(halves[0]), lower);
+        load::widen_run::<SIZE>(opaque(halves[1]), upper);
     }
-    let doubtful =
-        if checks_races { store.race.screen(&view(access, Effect::Read, SIZE, offsets), &order) } else { Lanes::NONE };
-    if doubtful.any() {
-        load::check_races(machine, access, &Part { target, offsets, lanes: Lanes::ALL }, doubtful);
+    if !order.is_shared {
+        store.stream.follow(bytes, starts[0]);
+    }
+    if checks_races && !store.race.take_steadily(&view(access, Effect::Read, SIZE, &offsets), &order) {
+        check_load(machine, access, target, starts[0], starts[1], stride);
     }
     Some(())
+}
+
+/// Takes plain numbers, so that the caller builds nothing in memory for it.
+#[inline(never)]
+fn check_load(machine: &mut Machine<'_>, access: &Access, target: Target, first: usize, second: usize, stride: usize) {
+    let part = Part { target, offsets: Offsets::Halves { starts: [first, second], stride }, lanes: Lanes::ALL };
+    let (store, order, _) = machine.open(target);
+    let doubtful = store.race.screen(&part.view(access), &order);
+    if doubtful.any() {
+        load::check_races(machine, access, &part, doubtful);
+    }
+}
+
+/// Likewise.
+#[inline(never)]
+fn check_and_store(machine: &mut Machine<'_>, access: &Access, target: Target, first: usize, second: usize, op: &Op) {
+    let part = Part { target, offsets: Offsets::Halves { starts: [first, second], stride: WORD }, lanes: Lanes::ALL };
+    let (store, order, _) = machine.open(target);
+    let doubtful = store.race.screen(&part.view(access), &order);
+    store::write(machine, access, &part, &op.rows[2..3], doubtful);
 }
 
 #[inline(always)]
@@ -116,10 +138,8 @@ fn try_store(machine: &mut Machine<'_>, op: &Op) -> Option<()> {
     let (store, order, rows) = machine.open(target);
     let bytes = store.bytes.get_mut();
     bytes.get(starts[0].max(starts[1]) + RUN - 1)?;
-    let doubtful =
-        if checks_races { store.race.screen(&view(access, Effect::Write, WORD, offsets), &order) } else { Lanes::NONE };
-    if doubtful.any() {
-        store::write(machine, access, &Part { target, offsets, lanes: Lanes::ALL }, &op.rows[2..3], doubtful);
+    if checks_races && !store.race.take_steadily(&view(access, Effect::Write, WORD, &offsets), &order) {
+        check_and_store(machine, access, target, starts[0], starts[1], op);
         return Some(());
     }
     for (lanes, start) in rows[usize::from(op.rows[2])].as_chunks::<HALF>().0.iter().zip(starts) {

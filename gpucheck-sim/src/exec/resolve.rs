@@ -12,7 +12,7 @@ use crate::StickyError;
 use crate::check::Key;
 use crate::check::race::{Conflict, Offsets, WarpAccess, Witness};
 use crate::diagnose::{self, BadAccess, Object};
-use crate::lanes::{HALF, Lanes, Row, WARP_SIZE, opaque, truth};
+use crate::lanes::{HALF, Lanes, Row, is_in_halves, opaque, truth};
 use crate::memory::address::{self, LOCAL_WINDOW, Region, SHARED_WINDOW, Window};
 use crate::memory::{AllocId, Pieces};
 use crate::program::{Access, RowId};
@@ -34,7 +34,7 @@ pub(super) struct Part<'a> {
 impl Part<'_> {
     #[inline(always)]
     pub(super) fn view(&self, access: &Access) -> WarpAccess<'_> {
-        WarpAccess { offsets: self.offsets, lanes: self.lanes, site: access.site, class: access.class }
+        WarpAccess { offsets: &self.offsets, lanes: self.lanes, site: access.site, class: access.class }
     }
 
     #[inline(always)]
@@ -76,19 +76,24 @@ pub(super) fn next_part<'a>(
         return Err(faulting);
     };
     let span = Span::new([low[first], high[first]], offset, room, access.class.size);
-    let part = if target == Target::Local {
-        local_part(machine, access, address, lanes, offset as u32, scratch)
-    } else if lanes == Lanes::ALL
+    if lanes == Lanes::ALL
+        && target != Target::Local
         && !machine.program.is_plain
         && let Some(offsets) = span.halves(low, high)
     {
-        Part { target, offsets, lanes }
-    } else {
-        let lanes = span.each(low, high, lanes, scratch);
-        Part { target, offsets: Offsets::Each { origin: span.origin, row: scratch }, lanes }
+        *pending = Lanes::NONE;
+        return Ok(Part { target, offsets, lanes });
+    }
+    let (origin, lanes) = match target {
+        Target::Local => (0, local_offsets(machine, access, address, lanes, offset as u32, scratch)),
+        _ if lanes.count() == 1 && !machine.program.is_plain => {
+            *scratch = Row::splat(offset as u32);
+            (span.origin, lanes)
+        }
+        _ => (span.origin, span.each(low, high, lanes, scratch)),
     };
-    *pending -= part.lanes;
-    Ok(part)
+    *pending -= lanes;
+    Ok(Part { target, offsets: Offsets::Each { origin, row: scratch }, lanes })
 }
 
 /// The addresses around a valid one that are valid too. Only their low halves may differ, so it stays within 4 GiB of
@@ -145,36 +150,9 @@ impl Span {
             mask[lane] & truth((strays == 0) & (low[lane].wrapping_sub(least) <= extent))
         });
         *offsets = Row::from_fn(|lane| (low[lane] & inside[lane] | valid & !inside[lane]).wrapping_add(to_offset));
-        opaque(offsets);
-        opaque(&inside).truths()
+        inside.truths()
     }
 }
-
-/// Whether all lanes have one high half, and in each half of the warp the low halves go up by the stride, which is
-/// zero or an access's size.
-#[inline(always)]
-pub(super) fn is_in_halves(low: &Row, high: &Row, stride: u32) -> bool {
-    let (first, second, expected_high) = (low[0], low[HALF], high[0]);
-    let (low, high, steps) = (opaque(low), opaque(high), &STEPS[(stride.trailing_zeros() as usize).min(5)]);
-    let mut differences = [0; HALF / 2];
-    for (quarter, start) in [first, first, second, second].into_iter().enumerate() {
-        for (index, difference) in differences.iter_mut().enumerate() {
-            let lane = quarter * HALF / 2 + index;
-            *difference |= low[lane].wrapping_sub(steps[lane]) ^ start | high[lane] ^ expected_high;
-        }
-    }
-    opaque(&differences) == &[0; HALF / 2]
-}
-
-/// How far each lane is from the start of its half, for strides of 1, 2, 4, 8, 16 and 0.
-static STEPS: [Row; 6] = {
-    let (mut steps, mut index) = ([Row::ZERO; 6], 0);
-    while index < 5 * WARP_SIZE {
-        steps[index / WARP_SIZE].0[index % WARP_SIZE] = ((index % HALF) as u32) << (index / WARP_SIZE);
-        index += 1;
-    }
-    steps
-};
 
 /// How far a valid access could move either way and still fit.
 #[derive(Clone, Copy)]
@@ -230,23 +208,22 @@ fn room_in_piece(pieces: &Pieces, generic: u64, offset: u64, size: u64) -> Optio
     Some(Room { below: (offset - piece.start).min(u64::from(offset as u32)) as u32, above: piece.end - size - offset })
 }
 
-/// Each lane has variables of its own, so each is looked up.
+/// Each lane has variables of its own, so each is looked up. Gives the lanes whose accesses are valid.
 #[inline(never)]
-fn local_part<'a>(
+fn local_offsets(
     machine: &Machine<'_>,
     access: &Access,
     address: &[RowId],
     lanes: Lanes,
     first_offset: u32,
-    offsets: &'a mut Row,
-) -> Part<'a> {
+    offsets: &mut Row,
+) -> Lanes {
     *offsets = Row::splat(first_offset);
-    let lanes = lanes.filter(|lane| {
+    lanes.filter(|lane| {
         let local = u32::try_from(access.generic(machine.wide(address, lane)).wrapping_sub(LOCAL_WINDOW)).ok();
         let offset = local.and_then(|local| machine.warp.local.translate(lane, local, access.class.size.into()));
         offset.map(|offset| offsets[lane] = offset).is_some()
-    });
-    Part { target: Target::Local, offsets: Offsets::Each { origin: 0, row: offsets }, lanes }
+    })
 }
 
 /// The fast path for a kernel whose every thread overruns a buffer: if the first lane's access, at `generic`, leaves a

@@ -97,8 +97,15 @@ impl WarpState {
     /// Takes out the ready lanes that are farthest behind, which is what makes lanes reconverge.
     #[inline(always)]
     pub(super) fn take_next(&mut self) -> Option<Group> {
-        let ready = self.groups.iter().enumerate().filter(|(_, group)| group.status == Status::Ready);
-        let (index, _) = ready.min_by_key(|(_, group)| group.at)?;
+        let (mut index, mut least) = (0, u32::MAX);
+        for (position, group) in self.groups.iter().enumerate() {
+            if group.status == Status::Ready && group.at < least {
+                (index, least) = (position, group.at);
+            }
+        }
+        if least == u32::MAX {
+            return None;
+        }
         Some(self.groups.swap_remove(index))
     }
 

@@ -220,12 +220,8 @@ fn fixed_shuffle(end: &End, detail: &Detail, presets: &[Preset]) -> Option<Box<F
         return None;
     };
     let (sources, in_range) = mode.sources(&Row::splat(distance), &Row::splat(limits));
-    let is_rotated_by = |by: u32| (0..32).all(|lane| in_range[lane] == 0 || sources[lane] == (lane as u32 + by) % 32);
-    let rotation =
-        [distance % 32, distance.wrapping_neg() % 32].into_iter().find(|&by| is_rotated_by(by)).map(|by| by as u8);
     Some(Box::new(FixedShuffle {
-        rotation,
-        sources: sources.map(|lane| lane as u8),
+        sources,
         in_range,
         outputs: [detail.outputs[0], detail.outputs[1]],
     }))

@@ -3,6 +3,7 @@
 pub(crate) mod address;
 mod local;
 mod pieces;
+mod prefetch;
 mod store;
 
 use std::collections::BTreeMap;

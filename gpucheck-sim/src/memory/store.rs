@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::address::MAX_ALLOCATION_BYTES;
+use super::prefetch::Prefetcher;
 use crate::HostBytes;
 use crate::check::init::Written;
 use crate::check::race::Shadow;
@@ -12,6 +13,7 @@ pub(crate) struct Store {
     pub(crate) bytes: Bytes,
     pub(crate) init: Written,
     pub(crate) race: Shadow,
+    pub(crate) stream: Prefetcher,
 }
 
 pub(crate) enum Bytes {
@@ -51,7 +53,7 @@ impl Store {
         if let Bytes::Host(bytes) = &mut bytes {
             init.share_with_host(bytes.bytes_mut());
         }
-        Self { bytes, init, race: Shadow::new(length) }
+        Self { bytes, init, race: Shadow::new(length), stream: Prefetcher::default() }
     }
 
     /// Memory whose contents all count as written.
@@ -59,7 +61,7 @@ impl Store {
         let length = bytes.get().len();
         let mut init = Written::nothing(length, seed);
         init.mark_written(0..length);
-        Self { bytes, init, race: Shadow::new(length) }
+        Self { bytes, init, race: Shadow::new(length), stream: Prefetcher::default() }
     }
 
     /// The runs of unwritten bytes in a range, which hold garbage from now on.

@@ -8,7 +8,8 @@ use crate::lanes::{HALF, Lanes, Row};
 /// It is in bounds and aligned.
 #[derive(Clone, Copy)]
 pub(crate) struct WarpAccess<'a> {
-    pub(crate) offsets: Offsets<'a>,
+    /// Borrowed, since a copy of what was just written in pieces stalls the processor.
+    pub(crate) offsets: &'a Offsets<'a>,
     pub(crate) lanes: Lanes,
     pub(crate) site: u32,
     pub(crate) class: Class,

@@ -262,6 +262,18 @@ impl Cells {
         self.writes[cell] = record.0;
     }
 
+    /// The fast path of [`Self::add`], for half a warp that reads the whole line at a byte offset, where no earlier read
+    /// counts any more. False if that is not so.
+    pub(super) fn add_to_spent_line(&mut self, start: usize, record: Record, horizon: u32) -> bool {
+        let first = start >> self.shift;
+        let [_, read] = self.line(first);
+        let is_spent = first.is_multiple_of(LINE) && *read < Record::first_at(horizon);
+        if is_spent {
+            *read = record.0;
+        }
+        is_spent
+    }
+
     /// Adds an access beside those that are there.
     pub(super) fn add(&mut self, cell: usize, new: &Newcomer<'_>) {
         self.open(cell);

@@ -42,16 +42,18 @@ impl Footprint {
     #[inline(always)]
     pub(super) fn add(&mut self, access: &WarpAccess<'_>) {
         let Shape::Reads { bits, .. } = &mut self.shape else { return };
-        let (bits, shift) = (&mut bits[..], access.class.size.trailing_zeros());
-        let mut set = |element: usize, mask: u64| bits[element / 64] |= mask << (element % 64);
+        // Bytes, since lanes that update one word in turn would each wait for the one before.
+        const _: () = assert!(cfg!(target_endian = "little"));
+        let (bits, shift) = (bytemuck::cast_slice_mut::<u64, u8>(bits), access.class.size.trailing_zeros());
         let Some(runs) = access.offsets.runs() else {
-            return access.offsets.for_each(access.lanes, 0, |_, start| set(start >> shift, 1));
+            return access.offsets.for_each(access.lanes, 0, |_, start| {
+                bits[(start >> shift) / 8] |= 1 << ((start >> shift) % 8);
+            });
         };
         for first in [runs[0].start >> shift, runs[1].start >> shift] {
-            set(first, 0xffff);
-            if first % 64 > 48 {
-                set(first.next_multiple_of(64), 0xffff >> (64 - first % 64));
-            }
+            let mask = (0xffff_u32 << (first % 8)).to_le_bytes();
+            let bytes = &mut bits[first / 8..][..3];
+            (0..3).for_each(|byte| bytes[byte] |= mask[byte]);
         }
     }
 

@@ -43,12 +43,12 @@ impl Log {
     #[inline(always)]
     pub(super) fn push(&mut self, access: &WarpAccess<'_>, record: Record, barrier: u32) {
         let base = access.offsets.start(access.lanes.first());
-        let rest = match access.offsets {
+        let rest = match *access.offsets {
             Offsets::Halves { starts: [_, second], stride } => {
                 Rest::Halves { second: second as u32, stride: stride as u8 }
             }
             Offsets::Each { row, .. } => {
-                let (row, first) = opaque((row, base as u32));
+                let (row, first) = (opaque(row), opaque(base as u32));
                 let offsets = Row::from_fn(|lane| row[lane].wrapping_sub(first));
                 let recent = &mut self.recent[access.site as usize % 8];
                 let known = self.patterns.get(*recent as usize);

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::record::{Record, Scope};
-use super::{Knowledge, Timeline};
+use super::{Knowledge, Stamp, Timeline};
 use crate::lanes::{Lanes, Row, WARP_SIZE};
 use crate::memory::AllocId;
 
@@ -14,6 +14,9 @@ use crate::memory::AllocId;
 pub(crate) struct BlockOrder {
     /// The block's position in the grid.
     pub(crate) index: u64,
+    /// When its launch began, and that launch's stamp.
+    launch_start: u32,
+    pub(super) stamp: Stamp,
     /// No other block has run since this time.
     pub(super) turn_start: u32,
     /// Every access of this block before this time is ordered before all of its threads.
@@ -78,7 +81,8 @@ impl Flags {
 
 impl BlockOrder {
     pub(crate) fn start(&mut self, index: u64, timeline: &mut Timeline) {
-        *self = Self { index, barrier: timeline.tick(), ..Self::default() };
+        let (launch_start, stamp) = (timeline.running().start, timeline.running().launch.operation.stamp);
+        *self = Self { index, barrier: timeline.tick(), launch_start, stamp, ..Self::default() };
     }
 
     pub(crate) fn begin_turn(&mut self, timeline: &mut Timeline) {
@@ -234,6 +238,12 @@ pub(crate) struct Order<'a> {
 }
 
 impl Order<'_> {
+    /// When the stretch of time began that a shadow treats as one.
+    #[inline(always)]
+    pub(super) fn window(&self) -> u32 {
+        if self.is_shared { self.block.barrier } else { self.block.launch_start }
+    }
+
     /// The block that made an access of the running launch.
     #[inline(always)]
     pub(super) fn block_of(&self, record: Record) -> u64 {

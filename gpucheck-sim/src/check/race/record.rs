@@ -7,7 +7,9 @@ pub(crate) enum Scope {
     Device,
 }
 
+/// Two bytes, so that a [`Class`] is four. One of three is stored and loaded in unequal pieces, which stalls the processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u16)]
 pub(crate) enum Effect {
     Read,
     Write,

@@ -48,7 +48,7 @@ impl Screen {
 
     /// Half a warp touches a line that has only ever been touched whole, so one test stands for all its cells.
     #[inline(always)]
-    fn take_line(&self, cells: &mut Cells, start: usize, lane: usize, is_write: bool) -> bool {
+    pub(super) fn take_line(&self, cells: &mut Cells, start: usize, lane: usize, is_write: bool) -> bool {
         let first = start >> cells.shift;
         if !first.is_multiple_of(LINE) {
             return false;

@@ -11,8 +11,8 @@ use super::footprint::{Footprint, Shape};
 use super::log::Log;
 use super::record::{Class, Effect, Record};
 use super::screen::Screen;
-use super::{HostAccess, Operation, Order, Stamp, Timeline, WarpAccess, Witness};
-use crate::lanes::Lanes;
+use super::{HostAccess, Offsets, Operation, Order, Stamp, Timeline, WarpAccess, Witness};
+use crate::lanes::{HALF, Lanes};
 
 /// The log moves into the cells when it outgrows this, or twice the buffer if that is more.
 const LEAST_LOG_LIMIT: usize = 16 << 20;
@@ -56,6 +56,8 @@ pub(crate) struct Shadow {
     writers: Vec<Stamp>,
     has_written: bool,
     footprints: Vec<Footprint>,
+    /// Where each site last found its footprint, roughly.
+    recent_footprints: [u32; 16],
     /// Whether a launch is not ordered before the window, and whether reads, and writes, must skip the fast paths
     /// because a footprint could conflict with them.
     has_rival_launch: bool,
@@ -80,10 +82,41 @@ impl Shadow {
             writers: Vec::new(),
             has_written: false,
             footprints: Vec::new(),
+            recent_footprints: [0; 16],
             has_rival_launch: false,
             needs_whole_rule: [false; 2],
             sweep_at: usize::MAX,
             in_flight: 0,
+        }
+    }
+
+    /// The fast path for a weak access in halves that changes neither the window nor the phase, and plainly races with
+    /// nothing. If false, the access goes to [`Self::screen`].
+    ///
+    /// It hands neither argument to a function out of line, so both stay in registers.
+    #[inline(always)]
+    pub(crate) fn take_steadily(&mut self, access: &WarpAccess<'_>, order: &Order<'_>) -> bool {
+        let (class, Offsets::Halves { starts, stride }) = (access.class, *access.offsets) else { return false };
+        let writes = class.writes();
+        if order.window() != self.window || self.needs_whole_rule[usize::from(writes)] || (writes && !self.has_written) {
+            return false;
+        }
+        let record = Record::new(order.timeline.now(), access.site, class, order.warp.first_thread);
+        match self.phase {
+            Phase::Reading if !writes && self.log.bytes() < self.sweep_at.min(self.log_limit) => {
+                self.log.push(access, record, order.block.barrier);
+                true
+            }
+            Phase::Sweeping if !writes => {
+                let known = self.footprint_of(access.site, order.block.stamp);
+                known.map(|index| self.footprints[index].add(access)).is_some()
+            }
+            Phase::Exact if stride == 1 << self.cells.shift => {
+                let screen = self.screen_for(record, order);
+                screen.take_line(&mut self.cells, starts[0], 0, writes)
+                    && screen.take_line(&mut self.cells, starts[1], HALF, writes)
+            }
+            _ => false,
         }
     }
 
@@ -115,14 +148,18 @@ impl Shadow {
         if access.class.scope.is_some() || 1 << self.cells.shift != access.class.size {
             return access.lanes;
         }
-        let screen = Screen {
+        self.screen_for(record, order).run(&mut self.cells, access)
+    }
+
+    #[inline(always)]
+    fn screen_for(&self, record: Record, order: &Order<'_>) -> Screen {
+        Screen {
             record,
             horizon: Record::first_at(self.horizon),
             ordered_before: Record::first_at(self.ordered_before),
             turn_start: if order.is_shared { 0 } else { Record::first_at(order.block.turn_start) },
             barrier: Record::first_at(order.block.barrier),
-        };
-        screen.run(&mut self.cells, access)
+        }
     }
 
     #[inline(never)]
@@ -139,19 +176,27 @@ impl Shadow {
 
     #[inline(always)]
     fn sweep(&mut self, access: &WarpAccess<'_>, timeline: &Timeline) {
-        let launch = &timeline.running().launch;
-        let known = self.footprints.iter().rposition(|footprint| footprint.is_of(launch.operation.stamp, access.site));
-        let index = known.unwrap_or_else(|| {
-            self.footprints.push(Footprint::of_reads(launch, access.site, self.cells.length));
+        let index = self.footprint_of(access.site, timeline.running().launch.operation.stamp).unwrap_or_else(|| {
+            self.footprints.push(Footprint::of_reads(&timeline.running().launch, access.site, self.cells.length));
             self.footprints.len() - 1
         });
         self.footprints[index].add(access);
     }
 
+    /// The index of the running launch's footprint for one load.
+    #[inline(always)]
+    fn footprint_of(&mut self, site: u32, stamp: Stamp) -> Option<usize> {
+        let recent = &mut self.recent_footprints[site as usize % 16];
+        if !self.footprints.get(*recent as usize).is_some_and(|footprint| footprint.is_of(stamp, site)) {
+            *recent = self.footprints.iter().rposition(move |footprint| footprint.is_of(stamp, site))? as u32;
+        }
+        Some(*recent as usize)
+    }
+
     /// Brings the window and the phase up to date for an access.
     #[inline(always)]
     fn enter(&mut self, class: Class, order: &Order<'_>) {
-        let window = if order.is_shared { order.block.barrier } else { order.timeline.running().start };
+        let window = order.window();
         if window != self.window {
             self.open_window(window, order);
         }
@@ -230,7 +275,15 @@ impl Shadow {
             let Some(launch) = timeline.launch_at(time) else { return };
             let (class, block) = (launch.class(entry.record), launch.block_at(time));
             cells.fit(class.size);
-            for lane in entry.lanes.iter() {
+            let mut lanes = entry.lanes;
+            if let Some(runs) = offsets.runs().filter(|_| !class.writes() && 1 << cells.shift == class.size) {
+                for (run, lane) in runs.into_iter().zip([0, HALF]) {
+                    if cells.add_to_spent_line(run.start, entry.record.in_lane(lane), *horizon) {
+                        lanes -= Lanes(0xffff << lane);
+                    }
+                }
+            }
+            for lane in lanes.iter() {
                 let record = entry.record.in_lane(lane);
                 // The clocks of that moment are gone, but these orders can still be told.
                 let follows = |old: Record| match timeline.launch_at(old.time()) {

@@ -14,7 +14,7 @@ use crate::memory::AllocId;
 use crate::program::Program;
 
 /// The `count`th piece of work in a stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stamp {
     pub(crate) stream: u32,
     pub(crate) count: u64,

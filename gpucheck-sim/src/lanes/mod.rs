@@ -3,10 +3,25 @@
 //! The loops here have a fixed length and no early exit, so that the compiler turns them into SIMD for whichever
 //! instruction set the function that inlines them was built for.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
 use std::ops::{BitAnd, BitOr, BitOrAssign, Deref, DerefMut, Sub, SubAssign};
 
 pub(crate) const WARP_SIZE: usize = 32;
 pub(crate) const HALF: usize = WARP_SIZE / 2;
+
+/// Calls the function of this name in `avx2` where the processor allows, and else the one in `portable`.
+macro_rules! fastest {
+    ($function:ident($($argument:expr),*)) => {{
+        #[cfg(target_arch = "x86_64")]
+        if avx2::is_available() {
+            // SAFETY: the function is unsafe only for needing AVX2.
+            return unsafe { avx2::$function($($argument),*) };
+        }
+        portable::$function($($argument),*)
+    }};
+}
 
 /// One 32-bit value for each lane. A 64-bit register is two rows, and a predicate is all ones or all zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -43,7 +58,13 @@ impl Row {
     /// The lanes in which this predicate is true.
     #[inline(always)]
     pub(crate) fn truths(&self) -> Lanes {
-        Lanes(Self::or_of(|lane| self[lane] & LANE_BITS[lane]))
+        fastest!(truths(self))
+    }
+
+    /// Each lane takes the value of the lane that the low five bits of its source name.
+    #[inline(always)]
+    pub(crate) fn permuted(&self, sources: &Self) -> Self {
+        fastest!(permuted(self, sources))
     }
 
     #[inline(always)]
@@ -73,6 +94,40 @@ impl DerefMut for Row {
         &mut self.0
     }
 }
+
+/// Whether all lanes' addresses have one high half, and in each half of the warp the low halves go up by the stride,
+/// which is zero or an access's size.
+#[inline(always)]
+pub(crate) fn is_in_halves(low: &Row, high: &Row, stride: u32) -> bool {
+    let steps = &STEPS[(stride.trailing_zeros() as usize).min(5)];
+    fastest!(is_in_halves(low, high, steps))
+}
+
+mod portable {
+    use super::{HALF, LANE_BITS, Lanes, Row, WARP_SIZE};
+
+    pub(super) fn truths(row: &Row) -> Lanes {
+        Lanes(Row::or_of(|lane| row[lane] & LANE_BITS[lane]))
+    }
+
+    pub(super) fn permuted(row: &Row, sources: &Row) -> Row {
+        Row::from_fn(|lane| row[sources[lane] as usize % WARP_SIZE])
+    }
+
+    pub(super) fn is_in_halves(low: &Row, high: &Row, steps: &Row) -> bool {
+        Row::or_of(|lane| low[lane].wrapping_sub(steps[lane]) ^ low[lane / HALF * HALF] | high[lane] ^ high[0]) == 0
+    }
+}
+
+/// How far each lane is from the start of its half, for strides of 1, 2, 4, 8, 16 and 0.
+static STEPS: [Row; 6] = {
+    let (mut steps, mut index) = ([Row::ZERO; 6], 0);
+    while index < 5 * WARP_SIZE {
+        steps[index / WARP_SIZE].0[index % WARP_SIZE] = ((index % HALF) as u32) << (index / WARP_SIZE);
+        index += 1;
+    }
+    steps
+};
 
 const LANE_BITS: Row = {
     let (mut bits, mut lane) = ([0; WARP_SIZE], 0);
