@@ -14,7 +14,7 @@ use gpucheck_report::{Backend, Checker, TestReport};
 use super::libraries::check_environment;
 use super::process::Supervision;
 use super::verdict::{Ending, Judge, Observed};
-use super::{BACKEND_VARIABLE, Config, Error, Journal, Options, TEST_VARIABLE, replay};
+use super::{BACKEND_VARIABLE, Config, Error, Journal, Options, TEST_VARIABLE, folder, replay};
 use crate::body::{Body, OUTPUT_START};
 
 /// The simulator bounds a runaway kernel by itself, but only a clock can end a hang on the host.
@@ -104,8 +104,7 @@ impl Job {
         timeout: Option<Duration>,
         interrupt: &AtomicBool,
     ) -> Result<Observed, Error> {
-        let folder = tempfile::Builder::new().prefix("gpucheck-run-").tempdir();
-        let folder = folder.map_err(Error::io("make a temporary folder (TMPDIR chooses where)"))?;
+        let folder = folder::in_memory()?;
         let is_test = !matches!(self.subject, Subject::Program);
         self.prepare(&mut command, folder.path())?;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();

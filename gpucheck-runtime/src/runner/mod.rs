@@ -6,6 +6,7 @@
 
 mod config;
 mod error;
+mod folder;
 mod job;
 mod journal;
 mod libraries;

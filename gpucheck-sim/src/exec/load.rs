@@ -40,7 +40,13 @@ fn load(machine: &mut Machine<'_>, access: &Access, address: &[RowId], outputs: 
         }
         let values = opaque(&mut values);
         for (index, &row) in outputs.iter().enumerate() {
-            gather(&store.bytes.get()[index * usize::from(access.element)..], access, &part.offsets, part.lanes, values);
+            gather(
+                &store.bytes.get()[index * usize::from(access.element)..],
+                access,
+                &part.offsets,
+                part.lanes,
+                values,
+            );
             machine.write_lanes(row, values, part.lanes);
             store = machine.open(part.target).0;
         }

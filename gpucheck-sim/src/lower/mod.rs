@@ -220,9 +220,5 @@ fn fixed_shuffle(end: &End, detail: &Detail, presets: &[Preset]) -> Option<Box<F
         return None;
     };
     let (sources, in_range) = mode.sources(&Row::splat(distance), &Row::splat(limits));
-    Some(Box::new(FixedShuffle {
-        sources,
-        in_range,
-        outputs: [detail.outputs[0], detail.outputs[1]],
-    }))
+    Some(Box::new(FixedShuffle { sources, in_range, outputs: [detail.outputs[0], detail.outputs[1]] }))
 }

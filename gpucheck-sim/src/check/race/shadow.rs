@@ -98,7 +98,8 @@ impl Shadow {
     pub(crate) fn take_steadily(&mut self, access: &WarpAccess<'_>, order: &Order<'_>) -> bool {
         let (class, Offsets::Halves { starts, stride }) = (access.class, *access.offsets) else { return false };
         let writes = class.writes();
-        if order.window() != self.window || self.needs_whole_rule[usize::from(writes)] || (writes && !self.has_written) {
+        if order.window() != self.window || self.needs_whole_rule[usize::from(writes)] || (writes && !self.has_written)
+        {
             return false;
         }
         let record = Record::new(order.timeline.now(), access.site, class, order.warp.first_thread);
