@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -52,7 +53,13 @@ pub(crate) enum Command {
         kind: Option<Kind>,
     },
     /// Install NVIDIA's NVRTC and CUDA headers for this user, for kernels that are compiled at run time
-    Setup,
+    Setup {
+        /// Install compute-sanitizer instead, for `--backend hardware`
+        #[arg(long)]
+        hardware: bool,
+    },
+    /// Judge saved logs of compute-sanitizer or cuda-memcheck, as text or XML
+    Import(ImportArguments),
     /// Show what this machine has (NVRTC, toolkit, GPU) and how to get what is missing
     Doctor,
     /// Print the shell variables that other runners need for a crate that links -lcuda
@@ -119,6 +126,15 @@ pub(crate) struct RunArguments {
 }
 
 #[derive(Args)]
+pub(crate) struct ImportArguments {
+    /// Other output, timestamps and several runs may be mixed in
+    #[arg(value_name = "LOG", required = true)]
+    pub(crate) logs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) reports: ReportFlags,
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Test selection")]
 pub(crate) struct Selection {
     /// Only tests whose name contains one of these
@@ -167,7 +183,7 @@ pub(crate) struct Settings {
     /// How many simulated devices there are [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEVICES)))]
     devices: Option<u32>,
-    /// sim, or native for the real driver with no checks [default: GPUCHECK_BACKEND, else sim]
+    /// sim, hardware (a GPU under compute-sanitizer), both, or native (a GPU with no checks) [default: GPUCHECK_BACKEND, else sim]
     #[arg(long, value_name = "NAME")]
     pub(crate) backend: Option<String>,
 }

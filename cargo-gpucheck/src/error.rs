@@ -1,6 +1,7 @@
 //! Why a command could not do its job. Each of these exits with 2.
 
 use std::io;
+use std::path::PathBuf;
 
 use gpucheck_runtime::__runner as runner;
 
@@ -32,8 +33,10 @@ pub(crate) enum Error {
     NoCurl,
     #[error("there is no cache folder to install into: set XDG_CACHE_HOME or HOME to a full path")]
     NoCache,
-    #[error("NVIDIA publishes no NVRTC wheel for {}: name a CUDA toolkit in CUDA_HOME", std::env::consts::ARCH)]
+    #[error("NVIDIA publishes no such wheel for {}: name a CUDA toolkit in CUDA_HOME", std::env::consts::ARCH)]
     NoWheels,
+    #[error("`{}` has no output of compute-sanitizer or cuda-memcheck in it", .0.display())]
+    NotALog(PathBuf),
     #[error("interrupted before everything had run")]
     Interrupted,
 }

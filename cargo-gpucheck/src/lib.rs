@@ -9,6 +9,7 @@ mod cli;
 mod commands;
 mod error;
 mod exit;
+mod files;
 mod reports;
 mod schedule;
 mod suite;
@@ -41,7 +42,8 @@ fn dispatch(cli: Cli) -> Result<Exit, Error> {
         Some(Command::Run(arguments)) => commands::run::run(&arguments, color),
         Some(Command::List(selection)) => commands::list::run(&selection, color),
         Some(Command::Explain { kind }) => commands::explain::run(kind),
-        Some(Command::Setup) => commands::setup::run(),
+        Some(Command::Import(arguments)) => commands::import::run(&arguments, color),
+        Some(Command::Setup { hardware }) => commands::setup::run(hardware),
         Some(Command::Doctor) => commands::doctor::run(),
         Some(Command::Env) => commands::env::run(),
         Some(Command::DescribeTestBinary { arguments }) => cargo::launch::describe(arguments),

@@ -1,20 +1,19 @@
 //! Runs jobs side by side and tells a listener what happens. Nothing here prints.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
 use gpucheck_report::{Report, Status, TestReport};
-use gpucheck_runtime::__runner::Job;
+use gpucheck_runtime::__runner::{Job, Start};
 use signal_hook::consts::TERM_SIGNALS;
 
 use crate::error::Error;
 
 pub(crate) struct Task<'a> {
     pub(crate) job: Job,
-    pub(crate) command: Box<dyn Fn() -> Command + Sync + 'a>,
+    pub(crate) start: &'a Start,
     /// Where its source files are, the likeliest place first.
     pub(crate) roots: Vec<PathBuf>,
     /// Why it is reported and not run.
@@ -47,7 +46,7 @@ pub(crate) fn run(tasks: &[Task<'_>], workers: usize, mut listen: impl FnMut(Eve
                     let _ = sender.send((index, None));
                     let result = match &task.ignored {
                         Some(reason) => Ok(task.job.skip(reason.clone())),
-                        None => task.job.run(&task.command, stop),
+                        None => task.job.run(task.start, stop),
                     };
                     let _ = sender.send((index, Some(result)));
                 }

@@ -34,7 +34,7 @@ pub(crate) fn select<'a>(build: &'a Build, selection: &Selection) -> Result<Suit
     for binary in &build.binaries {
         let unreadable =
             |why: String| Error::Unreadable { target: format!("{} ({})", binary.package, binary.target), why };
-        let bytes = std::fs::read(binary.launch.program()).map_err(|error| unreadable(error.to_string()))?;
+        let bytes = std::fs::read(&binary.launch.program).map_err(|error| unreadable(error.to_string()))?;
         let mut subjects = gpu_tests(&bytes).map_err(unreadable)?;
         if selection.all_tests && has_standard_harness(&bytes) {
             let ignored = list(binary, &["--ignored"]).map_err(unreadable)?;

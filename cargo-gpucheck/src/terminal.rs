@@ -3,14 +3,16 @@
 //! A failed write is ignored, so that a closed pipe changes neither the reports nor the exit code.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use colored::Colorize;
-use gpucheck_report::render::{Diagnostics, Sources, one_line, paint, plural, summary, table};
-use gpucheck_report::{Report, Status, TestReport};
+use gpucheck_report::render::{Diagnostics, Sources, one_line, paint, summary, table};
+use gpucheck_report::{Backend, Report, Status, TestReport, plural};
+use gpucheck_sanitizer::sight::disagreements;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::schedule::{Event, Task};
+use crate::schedule::Event;
 
 pub(crate) struct Terminal {
     out: Box<dyn Write>,
@@ -18,6 +20,7 @@ pub(crate) struct Terminal {
     bar: ProgressBar,
     /// False for a program, which has the terminal to itself while it runs and needs no line of its own after.
     lists_tests: bool,
+    names_backend: bool,
     running: Vec<String>,
     sources: Sources,
     color: bool,
@@ -26,22 +29,37 @@ pub(crate) struct Terminal {
 }
 
 impl Terminal {
-    pub(crate) fn for_tests(count: usize, color: bool, show_output: bool) -> Self {
+    pub(crate) fn for_tests(count: usize, color: bool, show_output: bool, backends: &[Backend]) -> Self {
         let template = "{prefix:>12} [{elapsed_precise}] [{bar:25}] {pos}/{len}: {wide_msg}";
         let style = ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> ");
         let bar = ProgressBar::new(count as u64).with_style(style).with_prefix("Checking");
         bar.enable_steady_tick(Duration::from_millis(200));
-        let mut terminal =
-            Self { out: Box::new(io::stdout()), bar, lists_tests: true, show_output, ..Self::for_program(color) };
-        terminal.write(&format!("{:>12} {}\n", "Checking".green().bold(), plural(count as u64, "test")));
+        let mut terminal = Self {
+            out: Box::new(io::stdout()),
+            bar,
+            lists_tests: true,
+            show_output,
+            ..Self::for_program(color, backends)
+        };
+        terminal.write(&format!(
+            "{:>12} {}\n",
+            "Checking".green().bold(),
+            plural((count / backends.len()) as u64, "test")
+        ));
         terminal
     }
 
-    pub(crate) fn for_program(color: bool) -> Self {
+    /// For verdicts that come from files.
+    pub(crate) fn for_saved(color: bool) -> Self {
+        Self { out: Box::new(io::stdout()), lists_tests: true, ..Self::for_program(color, &[]) }
+    }
+
+    pub(crate) fn for_program(color: bool, backends: &[Backend]) -> Self {
         Self {
             out: Box::new(io::stderr()),
             bar: ProgressBar::hidden(),
-            lists_tests: false,
+            lists_tests: backends.len() > 1,
+            names_backend: backends.len() > 1,
             running: Vec::new(),
             sources: Sources::default(),
             color,
@@ -58,7 +76,7 @@ impl Terminal {
                     self.running.remove(at);
                 }
                 self.bar.inc(1);
-                self.finished(task, test);
+                self.finished(test, &task.roots);
             }
         }
         self.bar.set_message(self.running.join(", "));
@@ -75,18 +93,23 @@ impl Terminal {
         }
         let gap = if self.lists_tests { "\n" } else { "" };
         let seconds = self.started.elapsed().as_secs_f64();
-        self.write(&format!("{gap}{}\n{} {} in {seconds:.2}s\n", table(report), "gpucheck:".bold(), summary(report)));
+        self.write(&format!("{gap}{}\n", table(report)));
+        for line in disagreements(report) {
+            self.write(&format!("{} {}\n", "backends disagree:".yellow().bold(), one_line(&line)));
+        }
+        self.write(&format!("{} {} in {seconds:.2}s\n", "gpucheck:".bold(), summary(report)));
     }
 
-    fn finished(&mut self, task: &Task<'_>, test: &TestReport) {
+    pub(crate) fn finished(&mut self, test: &TestReport, roots: &[PathBuf]) {
         let mut shown = test.clone();
         if test.status == Status::Pass && !self.show_output {
             shown.output.clear();
         }
-        let mut text = Diagnostics { sources: &mut self.sources, roots: &task.roots, color: self.color }.test(&shown);
+        let mut text = Diagnostics { sources: &mut self.sources, roots, color: self.color }.test(&shown);
         if self.lists_tests {
             let status = paint(test.status, &test.status.name().to_uppercase());
-            let name = one_line(&format!("{} ({}) {}", test.package, test.target, test.name));
+            let name = one_line(&test.full_name())
+                + &if self.names_backend { format!(" [{}]", test.backend) } else { String::new() };
             let why = if test.status == Status::Skipped {
                 format!(": {}", one_line(&test.reasons.join("; ")))
             } else {

@@ -91,8 +91,11 @@ fn ignore_attribute(spec: &Spec) -> TokenStream {
         Some(reason) => return quote!(#[ignore = #reason]),
         None => {}
     }
-    let chosen = std::env::var("GPUCHECK_BACKEND").ok().and_then(|name| Backend::from_name(&name));
-    let on_linux = spec.skipped_on(chosen.unwrap_or(Backend::Sim)).into_iter();
+    let on_linux = match std::env::var("GPUCHECK_BACKEND").unwrap_or_default().as_str() {
+        "both" => spec.skipped_on(Backend::Hardware).and(spec.skipped_on(Backend::Sim)),
+        name => spec.skipped_on(Backend::from_name(name).unwrap_or(Backend::Sim)),
+    };
+    let on_linux = on_linux.into_iter();
     let elsewhere = spec.skipped_on(Backend::Native).into_iter();
     quote! {
         #(#[cfg_attr(target_os = "linux", ignore = #on_linux)])*
@@ -102,7 +105,7 @@ fn ignore_attribute(spec: &Spec) -> TokenStream {
 
 /// Has cargo compile the test again when the variable that [`ignore_attribute`] read changes its answer.
 fn track_backend(spec: &Spec) -> TokenStream {
-    if spec.skipped_on(Backend::Sim) == spec.skipped_on(Backend::Native) {
+    if Backend::ALL.iter().all(|&backend| spec.skipped_on(backend).is_none()) {
         return TokenStream::new();
     }
     quote!(

@@ -46,6 +46,17 @@ impl Finding {
             help: Vec::new(),
         }
     }
+
+    /// The two sides of a race may swap from one schedule or process to the next.
+    pub fn is_same_bug(&self, other: &Self) -> bool {
+        let covers = |a: &Self, b: &Self| {
+            b.locations.iter().all(|b| a.locations.iter().any(|a| (a.line, &a.file) == (b.line, &b.file)))
+        };
+        (self.kind, self.severity, &self.kernel) == (other.kind, other.severity, &other.kernel)
+            && covers(self, other)
+            && covers(other, self)
+            && (self.kind != Kind::Unrecognised || self.message == other.message)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -72,6 +72,7 @@ vocabulary! {
         Assert = "assert",
         Trap = "trap",
         Timeout = "timeout",
+        Unrecognised = "unrecognised",
     }
 }
 
@@ -91,7 +92,7 @@ impl Kind {
             DataRace | StreamRace | SameValueRace => Checker::Racecheck,
             DivergentBarrier | ExitBeforeBarrier | BadMask | Deadlock => Checker::Synccheck,
             Leak => Checker::Leakcheck,
-            Assert | Trap | Timeout => Checker::Kernel,
+            Assert | Trap | Timeout | Unrecognised => Checker::Kernel,
         }
     }
 

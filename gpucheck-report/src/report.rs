@@ -99,6 +99,12 @@ impl TestReport {
         }
     }
 
+    /// As in "demo (reduce) sums_one_block". A program has only its name.
+    pub fn full_name(&self) -> String {
+        let Self { package, target, name, .. } = self;
+        if package.is_empty() { name.clone() } else { format!("{package} ({target}) {name}") }
+    }
+
     pub fn checker(&self, checker: Checker) -> CheckerStatus {
         self.checkers.get(&checker).copied().unwrap_or(CheckerStatus::Off)
     }

@@ -35,11 +35,15 @@ impl Spec {
     pub fn skipped_on(&self, backend: Backend) -> Option<String> {
         // `native` is real hardware too, and a kernel that must stay off a GPU must stay off it unchecked as well.
         let named = if backend == Backend::Native { Backend::Hardware } else { backend };
+        let never_ends = |pattern: &Pattern| matches!(pattern.what, What::Kind(Kind::Deadlock | Kind::Timeout));
         match self.skip.iter().find(|skip| skip.backend == named) {
             Some(Skip { reason: Some(reason), .. }) => Some(format!("skipped on {named}: {reason}")),
             Some(_) => Some(format!("skipped on {named}")),
             None if backend == Backend::Native && !self.expect.is_empty() => {
                 Some("expects a finding, and the native backend has no checkers".to_owned())
+            }
+            None if backend == Backend::Hardware && self.expect.iter().any(never_ends) => {
+                Some("expects a kernel that never ends, which would hang a GPU".to_owned())
             }
             None => None,
         }

@@ -23,7 +23,8 @@ pub fn main() -> ExitCode {
 fn trial(test: &'static Registration, show_output: bool) -> Trial {
     let marker = test.parse();
     // nextest learns what is skipped from the list alone, so a skip has to be known before the test runs.
-    let skipped = runner::choose_backend(None).is_ok_and(|backend| marker.spec.skipped_on(backend).is_some());
+    let skipped =
+        runner::choose_backends(None).is_ok_and(|all| all.iter().all(|&one| marker.spec.skipped_on(one).is_some()));
     let run = move || {
         let (report, text) = test.check()?;
         match report.status {

@@ -53,10 +53,11 @@ pub fn backend() -> Backend {
     if body::folder().is_none() {
         misused("gpucheck's queries work only inside a `#[gpu_test]`");
     }
-    match runner::choose_backend(None) {
-        Ok(report::Backend::Sim) => Backend::Sim,
-        Ok(report::Backend::Hardware) => Backend::Hardware,
-        Ok(report::Backend::Native) => Backend::Native,
+    match runner::choose_backends(None) {
+        Ok([report::Backend::Sim]) => Backend::Sim,
+        Ok([report::Backend::Native]) => Backend::Native,
+        // The runner names one backend to the process that it starts.
+        Ok(_) => Backend::Hardware,
         Err(error) => misused(&error.to_string()),
     }
 }
@@ -67,7 +68,7 @@ pub fn backend() -> Backend {
 pub enum Backend {
     /// The simulator, under the checkers.
     Sim,
-    /// A real GPU under NVIDIA's compute-sanitizer. This version never runs on it.
+    /// A real GPU under NVIDIA's compute-sanitizer, whose findings cannot be read from inside the test.
     Hardware,
     /// The real driver, with no checks.
     Native,

@@ -5,7 +5,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
 use std::{env, io};
@@ -15,7 +15,7 @@ use gpucheck_report::spec::Marker;
 use gpucheck_report::{Backend, Status, TestReport};
 
 use crate::body;
-use crate::runner::{self, Config, Error, Job, Options, Subject};
+use crate::runner::{self, Config, Error, Job, Start, Subject};
 
 /// One `#[gpu_test]`.
 pub struct Registration {
@@ -70,7 +70,7 @@ impl Registration {
         }
     }
 
-    /// Runs the test in a new process, and returns its report with the diagnostics in words.
+    /// Runs the test in a new process on each chosen backend. Returns the worst report, and all the diagnostics in words.
     pub(crate) fn check(&self) -> Result<(TestReport, String), Error> {
         let Marker { name, spec } = self.parse();
         let here = env::current_dir().map_err(Error::io("find the working directory"))?;
@@ -78,20 +78,25 @@ impl Registration {
         let program = env::current_exe().map_err(Error::io("find the test binary"))?;
         let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
         let selection = if package.is_empty() { Vec::new() } else { vec!["-p".to_owned(), package.clone()] };
-        let job = Job {
-            package,
-            target: String::new(),
-            name,
-            subject: Subject::GpuTest(spec),
-            backend: runner::choose_backend(None)?,
-            flags: Options::default(),
-            config: Config::find(&package_folder)?,
-            selection,
-        };
-        let report = job.run(&|| Command::new(&program), &AtomicBool::new(false))?;
+        let config = Config::find(&package_folder)?;
+        let job = Job { package, selection, ..Job::new(name, Subject::GpuTest(spec), Backend::Sim, config) };
+        let start = Start { program, ..Start::default() };
+        let run = |&backend: &Backend| Job { backend, ..job.clone() }.run(&start, &AtomicBool::new(false));
+        let reports: Vec<_> = runner::choose_backends(None)?.iter().map(run).collect::<Result<_, _>>()?;
+
         let roots = [package_folder.clone(), runner::project_root(&package_folder).to_owned()];
-        let text = Diagnostics { sources: &mut Sources::default(), roots: &roots, color: false }.test(&report);
-        if job.backend == Backend::Native && report.status != Status::Skipped {
+        let mut diagnostics = Diagnostics { sources: &mut Sources::default(), roots: &roots, color: false };
+        let mut text = String::new();
+        for report in &reports {
+            text.extend(
+                (reports.len() > 1).then(|| format!("on the {} backend: {}\n\n", report.backend, report.status)),
+            );
+            text += &diagnostics.test(report);
+        }
+        let worst_first = [Status::Fail, Status::Unsupported, Status::Pass, Status::Skipped];
+        let report = reports.into_iter().min_by_key(|report| worst_first.iter().position(|&it| it == report.status));
+        let report = report.expect("there is a backend");
+        if report.backend == Backend::Native && report.status != Status::Skipped {
             announce(&report.name, "ran on the native backend, with no checks");
         }
         Ok((report, text))

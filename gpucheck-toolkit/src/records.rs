@@ -33,7 +33,8 @@ pub struct Kept<'a> {
 
 impl<'a> Kept<'a> {
     pub fn parse(path: &'a str) -> Option<Self> {
-        let (hash, name) = path.strip_prefix(SOURCE_PREFIX)?.split_once('/')?;
+        // compute-sanitizer may put the working directory first.
+        let (hash, name) = path.split_once(SOURCE_PREFIX)?.1.split_once('/')?;
         (hash.len() == HASH_DIGITS && hash.bytes().all(|digit| digit.is_ascii_hexdigit()))
             .then_some(Self { name, hash })
     }

@@ -13,6 +13,12 @@ pub const WHEEL_ROOT: &str = "nvidia/cu13";
 /// A change to the wheels that `setup` pins needs a new name here.
 const INSTALL_FOLDER: &str = "gpucheck/cuda-13.0.88";
 
+/// The same for `setup --hardware`.
+const SANITIZER_FOLDER: &str = "sanitizer-13.4.92";
+
+/// Beside our libraries, and has only the NVRTC shim, for programs that must load the real driver.
+pub const NVRTC_ONLY_FOLDER: &str = "gpucheck-nvrtc-only";
+
 const ROOT_VARIABLES: [&str; 5] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CONDA_PREFIX"];
 const USUAL_ROOTS: [&str; 3] = ["/usr/local/cuda", "/opt/cuda", "/usr"];
 
@@ -97,6 +103,19 @@ impl Search {
         folders.map(|folder| folder.join(name)).find(|program| program.is_file())
     }
 
+    /// Where `setup --hardware` unpacks its wheel.
+    pub fn sanitizer_folder(&self) -> Option<PathBuf> {
+        Some(self.install_folder()?.with_file_name(SANITIZER_FOLDER))
+    }
+
+    /// compute-sanitizer: on the path, in a toolkit, or ours.
+    pub fn sanitizer(&self) -> Option<PathBuf> {
+        const NAME: &str = "compute-sanitizer";
+        let ours = self.sanitizer_folder().map(|folder| folder.join(WHEEL_ROOT));
+        let mut in_own_folders = self.roots.iter().chain(&ours).map(|root| root.join(NAME).join(NAME));
+        self.program(NAME).or_else(|| in_own_folders.find(|program| program.is_file()))
+    }
+
     fn setup_root(&self) -> Option<PathBuf> {
         Some(self.install_folder()?.join(WHEEL_ROOT))
     }
@@ -125,8 +144,10 @@ fn has_nvrtc(folder: &Path) -> bool {
 }
 
 /// A toolkit's link-time stubs, or the folder that our own libraries are unpacked into.
-fn is_stand_in(folder: &Path) -> bool {
-    folder.ends_with("stubs") || folder.join("libgpucheck_heap.so").symlink_metadata().is_ok()
+pub fn is_stand_in(folder: &Path) -> bool {
+    folder.ends_with("stubs")
+        || folder.ends_with(NVRTC_ONLY_FOLDER)
+        || folder.join("libgpucheck_heap.so").symlink_metadata().is_ok()
 }
 
 fn newest(folder: &Path, stem: &str) -> Option<PathBuf> {

@@ -1,4 +1,5 @@
-//! The corpus's case files, for the player and the judge. `corpus/README.md` describes the format.
+//! The data that several tests and helper programs read: the corpus's cases, which `corpus/README.md` describes, and the
+//! recorded logs of compute-sanitizer.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -56,5 +57,24 @@ impl Case {
             "fixed" => Some(&self.fixed),
             _ => None,
         }
+    }
+}
+
+pub fn sanitizer_logs_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("gpucheck-sanitizer").join("tests/logs")
+}
+
+/// An entry of that folder's `index.toml`.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct RecordedLog {
+    pub exit_code: u8,
+    pub findings: Vec<String>,
+    pub import: i32,
+}
+
+impl RecordedLog {
+    pub fn all() -> HashMap<String, Self> {
+        toml::from_str(&std::fs::read_to_string(sanitizer_logs_folder().join("index.toml")).unwrap()).unwrap()
     }
 }

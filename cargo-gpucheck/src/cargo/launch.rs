@@ -6,11 +6,12 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command;
 
+use gpucheck_runtime::__runner::Start;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
@@ -24,12 +25,6 @@ struct Description {
     program: OsString,
     folder: OsString,
     variables: Vec<(OsString, OsString)>,
-}
-
-pub(crate) struct Launch {
-    program: PathBuf,
-    folder: PathBuf,
-    variables: BTreeMap<OsString, OsString>,
 }
 
 /// Makes this program the runner of cargo's test binaries, and returns the variable that does it.
@@ -55,29 +50,18 @@ pub(crate) fn describe(arguments: Vec<OsString>) -> Result<Exit, Error> {
     Ok(Exit::Passed)
 }
 
-impl Launch {
-    /// None for any other line of cargo's output.
-    pub(super) fn parse(line: &[u8], runner_variable: &str) -> Option<Self> {
-        let Description { program, folder, variables } =
-            serde_json::from_slice(line.strip_prefix(LINE_START.as_bytes())?).ok()?;
-        // A test that runs cargo must find the user's runner, not ours.
-        let mut variables: BTreeMap<_, _> = variables.into_iter().filter(|(name, _)| name != runner_variable).collect();
-        variables.extend(env::var_os(runner_variable).map(|value| (runner_variable.into(), value)));
-        let folder = PathBuf::from(folder);
-        Some(Self { program: folder.join(program), folder, variables })
-    }
-
-    pub(crate) fn program(&self) -> PathBuf {
-        self.program.clone()
-    }
-
-    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
-        self.variables.get(OsStr::new(name)).cloned()
-    }
-
-    pub(crate) fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
-        command.current_dir(&self.folder).env_clear().envs(&self.variables);
-        command
-    }
+/// None for any other line of cargo's output.
+pub(super) fn parse(line: &[u8], runner_variable: &str) -> Option<Start> {
+    let Description { program, folder, variables } =
+        serde_json::from_slice(line.strip_prefix(LINE_START.as_bytes())?).ok()?;
+    // A test that runs cargo must find the user's runner, not ours.
+    let mut variables: BTreeMap<_, _> = variables.into_iter().filter(|(name, _)| name != runner_variable).collect();
+    variables.extend(env::var_os(runner_variable).map(|value| (runner_variable.into(), value)));
+    let folder = PathBuf::from(folder);
+    Some(Start {
+        program: folder.join(program),
+        arguments: Vec::new(),
+        folder: Some(folder),
+        variables: Some(variables),
+    })
 }

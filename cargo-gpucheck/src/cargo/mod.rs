@@ -11,10 +11,9 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand};
-use gpucheck_runtime::__runner::link_environment;
+use gpucheck_runtime::__runner::{Start, link_environment};
 
 pub(crate) use self::flags::CargoFlags;
-use self::launch::Launch;
 use crate::error::Error;
 
 pub(crate) struct Build {
@@ -29,7 +28,7 @@ pub(crate) struct TestBinary {
     pub(crate) package_folder: PathBuf,
     /// The package's features that this build did not have.
     pub(crate) features_off: Vec<String>,
-    pub(crate) launch: Launch,
+    pub(crate) launch: Start,
 }
 
 pub(crate) fn build(flags: &CargoFlags, color: bool) -> Result<Build, Error> {
@@ -47,8 +46,8 @@ pub(crate) fn build(flags: &CargoFlags, color: bool) -> Result<Build, Error> {
 
     let (mut artifacts, mut launches) = (Vec::new(), HashMap::new());
     for line in BufReader::new(child.stdout.take().expect("stdout is piped")).split(b'\n').map_while(Result::ok) {
-        if let Some(launch) = Launch::parse(&line, &runner) {
-            launches.insert(launch.program(), launch);
+        if let Some(launch) = launch::parse(&line, &runner) {
+            launches.insert(launch.program.clone(), launch);
         } else if let Ok(message) = serde_json::from_slice(&line) {
             if let Message::CompilerArtifact(artifact) = message {
                 artifacts.push(artifact);
@@ -74,7 +73,7 @@ pub(crate) fn build(flags: &CargoFlags, color: bool) -> Result<Build, Error> {
     Ok(Build { workspace_root: metadata.workspace_root.into(), binaries })
 }
 
-fn describe(artifact: &Artifact, launch: Launch, metadata: &Metadata) -> TestBinary {
+fn describe(artifact: &Artifact, launch: Start, metadata: &Metadata) -> TestBinary {
     let package = metadata.packages.iter().find(|package| package.id == artifact.package_id);
     let features = package.into_iter().flat_map(|package| package.features.keys());
     TestBinary {

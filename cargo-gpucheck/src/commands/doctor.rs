@@ -1,22 +1,16 @@
 //! `doctor`: what this machine has, what each thing is needed for, and how to get what is missing.
 
 use std::env;
-use std::io::{Read, Seek};
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use colored::Colorize;
 use gpucheck_report::render::one_line;
-use gpucheck_runtime::__runner::load_environment;
+use gpucheck_runtime::__runner::{Config, Sanitizer, answer_of, load_environment};
 use gpucheck_toolkit::Search;
 
 use crate::error::Error;
 use crate::exit::Exit;
 use crate::wheels;
-
-/// `nvidia-smi` hangs on a broken driver.
-const PATIENCE: Duration = Duration::from_secs(10);
 
 enum State {
     Present(String),
@@ -30,7 +24,7 @@ pub(crate) fn run() -> Result<Exit, Error> {
     let search = Search::new(&current);
     let version = |program: Option<&Path>, marker: &str, advice| {
         let Some(program) = program else { return State::Absent(advice) };
-        let output = output(program, &["--version"]).unwrap_or_default();
+        let output = answer_of(program, &["--version"]).unwrap_or_default();
         let number = output.split_once(marker).and_then(|(_, rest)| rest.split([' ', ',', '\n']).next());
         match number {
             Some(number) => State::Present(format!("{number}, {}", program.display())),
@@ -51,7 +45,7 @@ pub(crate) fn run() -> Result<Exit, Error> {
         ("curl", tool("curl", "curl ", "only `cargo gpucheck setup` needs it: install your system's package")),
         ("toolkit (nvcc)", version(crate::cargo::nvcc::find(&search).as_deref(), "release ", NO_NVCC)),
         ("GPU", gpus(&search)),
-        ("compute-sanitizer", tool("compute-sanitizer", "Version ", NO_SANITIZER)),
+        ("compute-sanitizer", sanitizer(&search)),
     ];
     let lines = rows.iter().map(|(name, state)| {
         let (word, text) = match state {
@@ -66,7 +60,7 @@ pub(crate) fn run() -> Result<Exit, Error> {
 }
 
 const NO_NVCC: &str = "only build scripts that compile `.cu` files need it: install a CUDA toolkit, and set CUDA_HOME";
-const NO_SANITIZER: &str = "the simulator does not need it; it comes with the CUDA toolkit";
+const NO_SANITIZER: &str = "only `--backend hardware` needs it: run `cargo gpucheck setup --hardware`";
 
 fn nvrtc(search: &Search) -> [State; 2] {
     const NO_NVRTC: &str = "kernels compiled at run time, as by `compile_ptx`, need it: run `cargo gpucheck setup`";
@@ -87,9 +81,9 @@ fn nvrtc(search: &Search) -> [State; 2] {
 }
 
 fn gpus(search: &Search) -> State {
-    const NO_GPU: &str = "the simulator needs none; `--backend native` needs one, and NVIDIA's driver";
+    const NO_GPU: &str = "the simulator needs none; the other backends need one, and NVIDIA's driver";
     let query = ["--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"];
-    let list = search.program("nvidia-smi").and_then(|program| output(&program, &query)).unwrap_or_default();
+    let list = search.program("nvidia-smi").and_then(|program| answer_of(&program, &query)).unwrap_or_default();
     let gpus = list.lines().filter_map(|line| match line.split(", ").collect::<Vec<_>>()[..] {
         [name, capability, driver] => Some(format!("{name} (sm_{}, driver {driver})", capability.replace('.', ""))),
         _ => None,
@@ -97,20 +91,11 @@ fn gpus(search: &Search) -> State {
     gpus.reduce(|all, gpu| format!("{all}, {gpu}")).map_or(State::Absent(NO_GPU), State::Present)
 }
 
-/// What a program prints, if it succeeds in time.
-fn output(program: &Path, arguments: &[&str]) -> Option<String> {
-    let mut file = tempfile::tempfile().ok()?;
-    let mut command = Command::new(program);
-    command.args(arguments).stdin(Stdio::null()).stdout(file.try_clone().ok()?).stderr(Stdio::null());
-    let (mut child, started) = (command.spawn().ok()?, Instant::now());
-    while child.try_wait().ok()?.is_none() {
-        if started.elapsed() > PATIENCE {
-            let _ = child.kill();
-            return None;
-        }
-        std::thread::sleep(Duration::from_millis(10));
+fn sanitizer(search: &Search) -> State {
+    let config = env::current_dir().ok().and_then(|here| Config::find(&here).ok()).unwrap_or_default();
+    match Sanitizer::find(config.sanitizer.as_deref(), search) {
+        Ok(Sanitizer { program, version }) => State::Present(format!("{version}, {}", program.display())),
+        Err(gpucheck_runtime::__runner::Error::NoSanitizer) => State::Absent(NO_SANITIZER),
+        Err(error) => State::Broken(error.to_string()),
     }
-    let mut text = String::new();
-    file.rewind().and_then(|()| file.read_to_string(&mut text)).ok()?;
-    child.wait().ok()?.success().then_some(text)
 }

@@ -54,6 +54,7 @@ fn page(kind: Kind) -> &'static str {
         Kind::Leak => include_str!("../../findings/leak.md"),
         Kind::Assert => include_str!("../../findings/assert.md"),
         Kind::Trap => include_str!("../../findings/trap.md"),
+        Kind::Unrecognised => include_str!("../../findings/unrecognised.md"),
         Kind::Timeout => include_str!("../../findings/timeout.md"),
     }
 }

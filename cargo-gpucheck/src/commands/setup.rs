@@ -1,7 +1,8 @@
-//! `setup`: install NVRTC and the CUDA headers for this user, unless a toolkit already has them.
+//! `setup`: install NVRTC and the CUDA headers, or compute-sanitizer, for this user, unless a toolkit already has them.
 
 use std::env;
 use std::io::{self, Write};
+use std::path::Path;
 
 use colored::Colorize;
 use gpucheck_report::render::one_line;
@@ -10,13 +11,25 @@ use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 
 use crate::error::Error;
 use crate::exit::Exit;
-use crate::wheels::{self, Progress, Settings};
+use crate::wheels::{self, Progress, Settings, Wheel};
 
 const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
 
-pub(crate) fn run() -> Result<Exit, Error> {
-    let current = |name: &str| env::var_os(name);
-    let search = Search::new(&current);
+pub(crate) fn run(hardware: bool) -> Result<Exit, Error> {
+    let search = Search::new(&|name| env::var_os(name));
+    if hardware { sanitizer(&search) } else { nvrtc(&search) }
+}
+
+fn sanitizer(search: &Search) -> Result<Exit, Error> {
+    let folder = search.sanitizer_folder().ok_or(Error::NoCache)?;
+    match search.sanitizer().filter(|program| !program.starts_with(&folder)) {
+        Some(program) => status("Found", &format!("{}, so there is nothing to install", program.display())),
+        None => install("compute-sanitizer", &wheels::sanitizer(env::consts::ARCH).ok_or(Error::NoWheels)?, &folder)?,
+    }
+    Ok(Exit::Passed)
+}
+
+fn nvrtc(search: &Search) -> Result<Exit, Error> {
     if let Some(nvrtc) = search.nvrtc().filter(|nvrtc| !nvrtc.from_setup)
         && let Some(headers) = &nvrtc.headers
         && search.install_folder().is_none_or(|ours| !headers.starts_with(ours))
@@ -26,20 +39,23 @@ pub(crate) fn run() -> Result<Exit, Error> {
     }
     let folder = search.install_folder().ok_or(Error::NoCache)?;
     let wheels = wheels::pinned(env::consts::ARCH).ok_or(Error::NoWheels)?;
-    if wheels::is_installed(folder) {
-        status("Found", &format!("NVRTC {} and the CUDA headers in {}", wheels[0].version, folder.display()));
-    } else {
-        status("Licence", &format!("these packages are NVIDIA's, and using them means accepting its terms: {LICENCE}"));
-        let mut bar = ProgressBar::hidden();
-        let installed = wheels::install(&wheels, folder, &Settings::read(&current), &mut |event| show(event, &mut bar));
-        bar.finish_and_clear();
-        installed?;
-        status("Installed", &format!("NVRTC {} and the CUDA headers in {}", wheels[0].version, folder.display()));
-    }
+    install(&format!("NVRTC {} and the CUDA headers", wheels[0].version), &wheels, folder)?;
     if let Some(other) = search.nvrtc().filter(|nvrtc| !nvrtc.from_setup) {
         status("Note", &format!("{} comes first: see `cargo gpucheck doctor`", other.library.display()));
     }
     Ok(Exit::Passed)
+}
+
+fn install(what: &str, wheels: &[Wheel], folder: &Path) -> Result<(), Error> {
+    if wheels::is_installed(folder) {
+        status("Found", &format!("{what} in {}", folder.display()));
+        return Ok(());
+    }
+    status("Licence", &format!("these packages are NVIDIA's, and using them means accepting its terms: {LICENCE}"));
+    let (settings, mut bar) = (Settings::read(&|name| env::var_os(name)), ProgressBar::hidden());
+    let installed = wheels::install(wheels, folder, &settings, &mut |event| show(event, &mut bar));
+    bar.finish_and_clear();
+    installed.map(|()| status("Installed", &format!("{what} in {}", folder.display())))
 }
 
 fn show(event: Progress<'_>, bar: &mut ProgressBar) {

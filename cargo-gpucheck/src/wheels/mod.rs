@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-pub(crate) use self::pins::{Wheel, pinned};
+pub(crate) use self::pins::{Wheel, pinned, sanitizer};
 pub(crate) use self::settings::Settings;
 use crate::error::Error;
 
@@ -131,7 +131,10 @@ fn unpack(wheel: &Path, folder: &Path) -> io::Result<Inventory> {
         let Some(name) = entry.enclosed_name().filter(is_wanted) else { continue };
         let path = folder.join(&name);
         fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        inventory.push((name, io::copy(&mut entry, &mut File::create(path)?)?));
+        let mut file = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o644 | entry.unix_mode().unwrap_or(0) & 0o111);
+        inventory.push((name, io::copy(&mut entry, &mut file.write(true).create(true).truncate(true).open(path)?)?));
     }
     Ok(inventory)
 }

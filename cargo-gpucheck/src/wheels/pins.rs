@@ -1,6 +1,6 @@
-//! The wheels that `setup` installs: NVRTC, and the three that hold the CUDA headers.
+//! The wheels that `setup` installs: NVRTC with the three that hold the CUDA headers, and compute-sanitizer.
 //!
-//! `gpucheck-toolkit` names the folder for this set, so a change here needs a new name there.
+//! `gpucheck-toolkit` names the folder for each set, so a change here needs a new name there.
 
 pub(crate) struct Wheel {
     pub(crate) project: &'static str,
@@ -48,9 +48,24 @@ pub(crate) fn pinned(architecture: &str) -> Option<Vec<Wheel>> {
         "aarch64" => AARCH64,
         _ => return None,
     };
-    let wheels = PROJECTS.into_iter().zip(builds).map(|((project, version), (tag, bytes, sha256))| {
-        let file = format!("{}-{version}-py3-none-{tag}.whl", project.replace('-', "_"));
-        Wheel { project, version, file, bytes, sha256: sha256.to_owned() }
-    });
-    Some(wheels.collect())
+    Some(PROJECTS.into_iter().zip(builds).map(|(project, build)| wheel(project, build)).collect())
+}
+
+/// The wheels before 13.4 lack `TreeLauncherSubreaper`, without which the tool starts no program.
+pub(crate) fn sanitizer(architecture: &str) -> Option<Vec<Wheel>> {
+    let build = match architecture {
+        "x86_64" => {
+            ("manylinux_2_25_x86_64", 17_765_533, "d36bc50b67a34db08df41aef36e0748e5c71fee978cd2675fda5981415a15103")
+        }
+        "aarch64" => {
+            ("manylinux_2_25_aarch64", 15_314_217, "e3f561a2042435004a66ec84d3d342c5acde2a1c36cf07723a86c3e84e1a48d0")
+        }
+        _ => return None,
+    };
+    Some(vec![wheel(("nvidia-cuda-sanitizer-api", "13.4.92"), build)])
+}
+
+fn wheel((project, version): (&'static str, &'static str), (tag, bytes, sha256): (&str, u64, &str)) -> Wheel {
+    let file = format!("{}-{version}-py3-none-{tag}.whl", project.replace('-', "_"));
+    Wheel { project, version, file, bytes, sha256: sha256.to_owned() }
 }

@@ -10,4 +10,4 @@ pub use diagnostic::Diagnostics;
 pub use sources::Sources;
 #[cfg(feature = "table")]
 pub use table::{paint, summary, table};
-pub use text::{one_line, plural, printable};
+pub use text::{one_line, printable};

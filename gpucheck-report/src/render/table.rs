@@ -8,7 +8,8 @@ use crate::{Backend, Checker, CheckerStatus, Report, Status, TestReport};
 
 /// Tests that passed without using the GPU get no row, since `--all-tests` may run thousands.
 pub fn table(report: &Report) -> String {
-    let listed = |test: &&TestReport| test.status != Status::Pass || test.was_checked() || test.backend != Backend::Sim;
+    let listed =
+        |test: &&TestReport| test.status != Status::Pass || test.was_checked() || test.backend == Backend::Native;
     let tests: Vec<&TestReport> = report.tests.iter().filter(listed).collect();
     if tests.is_empty() {
         return String::new();
@@ -21,11 +22,13 @@ pub fn table(report: &Report) -> String {
     let mut headings = Vec::new();
     let target = |test: &TestReport| format!("{} ({})", test.package, test.target);
     let several_targets = tests.iter().any(|test| target(test) != target(tests[0]));
+    let several_backends = tests.iter().any(|test| test.backend != tests[0].backend);
     for (index, test) in tests.iter().enumerate() {
         if several_targets && (index == 0 || target(test) != target(tests[index - 1])) {
             headings.push((rows.len(), one_line(&target(test))));
         }
-        let name = format!("{}{}", if several_targets { "  " } else { "" }, one_line(&test.name));
+        let backend = if several_backends { format!(" [{}]", test.backend) } else { String::new() };
+        let name = format!("{}{}{backend}", if several_targets { "  " } else { "" }, one_line(&test.name));
         rows.push(row(name.normal(), &|checker| cell(test.checker(checker)), result(test)));
     }
     let first_total = rows.len();
@@ -88,7 +91,7 @@ pub fn paint(status: Status, text: &str) -> ColoredString {
 fn result(test: &TestReport) -> ColoredString {
     let text = match test.status {
         Status::Pass if test.backend == Backend::Native => "pass (native, unchecked)",
-        Status::Pass if test.launches == 0 => "pass (no launches)",
+        Status::Pass if test.launches == 0 && test.backend == Backend::Sim => "pass (no launches)",
         Status::Fail if test.backend == Backend::Native => "FAIL (native, unchecked)",
         Status::Fail => "FAIL",
         status => status.name(),

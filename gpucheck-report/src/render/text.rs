@@ -18,8 +18,3 @@ fn visible(c: char) -> char {
         _ => c,
     }
 }
-
-/// "1 test", "2 tests".
-pub fn plural(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

@@ -1,7 +1,7 @@
 //! `gpucheck.toml`. Every runner reads it, so that a test gets one verdict under all of them.
 
 use std::num::NonZeroU32;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -20,6 +20,8 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Config {
     pub(crate) options: Options,
+    pub sanitizer: Option<PathBuf>,
+    pub(crate) jobs_per_gpu: Option<u32>,
 }
 
 impl Config {
@@ -31,14 +33,14 @@ impl Config {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => Err("the file is not UTF-8".to_owned()),
                 Err(error) => Err(error.to_string()),
-                Ok(text) => Self::parse(&text),
+                Ok(text) => Self::parse(&text, path.parent().unwrap_or(folder)),
             };
             return parsed.map_err(|message| Error::Config { path, message: printable(message.trim_end()) });
         }
         Ok(Self::default())
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str, folder: &Path) -> Result<Self, String> {
         /// Read first, since a later version's keys are not mistakes.
         #[derive(Deserialize)]
         struct Header {
@@ -59,7 +61,9 @@ impl Config {
             device: file.device.map(|device| device.0),
             devices: file.devices.map(|devices| devices.0),
         };
-        Ok(Self { options })
+        let HardwareTable { sanitizer, jobs_per_gpu } = file.hardware;
+        let (sanitizer, jobs_per_gpu) = (sanitizer.map(|path| folder.join(path)), jobs_per_gpu.map(NonZeroU32::get));
+        Ok(Self { options, sanitizer, jobs_per_gpu })
     }
 }
 
@@ -81,6 +85,15 @@ struct File {
     on_fault: Option<OnFault>,
     device: Option<DeviceName>,
     devices: Option<DeviceCount>,
+    #[serde(default)]
+    hardware: HardwareTable,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct HardwareTable {
+    sanitizer: Option<PathBuf>,
+    jobs_per_gpu: Option<NonZeroU32>,
 }
 
 /// Declares a value that is checked while the file is read, so that an error shows its line.
@@ -124,7 +137,10 @@ mod tests {
             devices: Some(2),
         };
         for text in [VERSION_1.to_owned(), format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"))] {
-            assert_eq!(Config::parse(&text), Ok(Config { options: options.clone() }));
+            assert_eq!(
+                Config::parse(&text, Path::new("")),
+                Ok(Config { options: options.clone(), ..Config::default() })
+            );
         }
     }
 
@@ -138,13 +154,13 @@ mod tests {
             ("device = \"sm_12\"", "sm_75"),
             ("devices = 0", "from 1 to"),
         ] {
-            let error = Config::parse(&format!("version = 1\n{line}\n")).unwrap_err();
+            let error = Config::parse(&format!("version = 1\n{line}\n"), Path::new("")).unwrap_err();
             assert!(error.contains("line 2") && error.contains(cause), "{error}");
         }
     }
 
     #[test]
     fn a_later_version_is_refused_by_number() {
-        assert!(Config::parse("version = 2\nnew-key = 1").unwrap_err().contains("`version = 2`"));
+        assert!(Config::parse("version = 2\nnew-key = 1", Path::new("")).unwrap_err().contains("`version = 2`"));
     }
 }

@@ -7,11 +7,18 @@ use std::path::PathBuf;
 pub enum Error {
     #[error("in {}: {message}", path.display())]
     Config { path: PathBuf, message: String },
-    #[error("`{0}` is no backend: expected `sim` or `native`")]
+    #[error("`{0}` is no backend: expected `sim`, `hardware`, `both` or `native`")]
     UnknownBackend(String),
-    #[error("this version of gpucheck has no `{0}` backend: use `sim`, or `native` for a real GPU with no checks")]
-    MissingBackend(String),
-    #[error("the simulator runs only on Linux: here `cargo test` runs GPU tests on the `native` backend")]
+    #[error("the hardware backend needs an NVIDIA GPU: {0}")]
+    NoGpu(String),
+    #[error(
+        "the hardware backend needs compute-sanitizer, which is not on PATH or in a CUDA toolkit: run `cargo gpucheck \
+         setup --hardware`, or name it as `sanitizer` under `[hardware]` in gpucheck.toml"
+    )]
+    NoSanitizer,
+    #[error("`{}` will not do as compute-sanitizer: {why}", program.display())]
+    UnusableSanitizer { program: PathBuf, why: String },
+    #[error("gpucheck checks only on Linux: here `cargo test` runs GPU tests on the `native` backend")]
     NotLinux,
     #[error("this build of gpucheck holds no `{soname}`: build it again, or name a prebuilt one in {variable}")]
     NotEmbedded { soname: &'static str, variable: &'static str },

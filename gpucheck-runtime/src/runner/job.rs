@@ -1,6 +1,5 @@
 //! One test or program, from its settings to its report.
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
@@ -10,11 +9,12 @@ use std::time::{Duration, Instant, SystemTime};
 use gpucheck_report::protocol::{FOLDER_VARIABLE, SETTINGS_FILE, Settings};
 use gpucheck_report::spec::Spec;
 use gpucheck_report::{Backend, Checker, TestReport};
+use gpucheck_sanitizer::Log;
 
-use super::libraries::check_environment;
+use super::libraries::{check_environment, hardware_environment, native_environment};
 use super::process::Supervision;
 use super::verdict::{Ending, Judge, Observed};
-use super::{BACKEND_VARIABLE, Config, Error, Journal, Options, TEST_VARIABLE, folder, replay};
+use super::{BACKEND_VARIABLE, Config, Error, Journal, Options, Start, TEST_VARIABLE, folder, hardware, replay};
 use crate::body::{Body, OUTPUT_START};
 
 /// The simulator bounds a runaway kernel by itself, but only a clock can end a hang on the host.
@@ -23,6 +23,7 @@ const DEFAULT_TEST_LIMIT: Duration = Duration::from_secs(15 * 60);
 /// Time past the deadline for the driver to report where a running kernel's threads are.
 const GRACE: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub struct Job {
     pub package: String,
     pub target: String,
@@ -55,13 +56,19 @@ impl Subject {
 }
 
 impl Job {
+    /// One that belongs to no package, with no flags.
+    pub fn new(name: String, subject: Subject, backend: Backend, config: Config) -> Self {
+        let (package, target) = Default::default();
+        Self { package, target, name, subject, backend, flags: Options::default(), config, selection: Vec::new() }
+    }
+
     /// The report of a test that is not run.
     pub fn skip(&self, reason: String) -> TestReport {
         TestReport { reasons: vec![reason], ..self.blank_report() }
     }
 
-    /// Runs each schedule until one does not pass. For a test, `command` is its binary with no arguments.
-    pub fn run(&self, command: &dyn Fn() -> Command, interrupt: &AtomicBool) -> Result<TestReport, Error> {
+    /// Runs each schedule until one does not pass. For a test, `start` is its binary with no arguments.
+    pub fn run(&self, start: &Start, interrupt: &AtomicBool) -> Result<TestReport, Error> {
         let spec = self.subject.spec();
         if let Some(reason) = spec.skipped_on(self.backend) {
             return Ok(self.skip(reason));
@@ -84,8 +91,15 @@ impl Job {
         let started = Instant::now();
         let mut judge = Judge::new(&self.subject, settings.checkers.clone(), self.blank_report());
         for _ in 0..schedules {
-            let observed = self.observe(command(), &mut settings, options.timeout, interrupt)?;
-            if !judge.add(observed, settings.seed, &replay::command(self, settings.seed, schedules > 1)) {
+            let observed = if self.backend == Backend::Hardware {
+                hardware::observe(self, start, &mut settings, options.timeout, interrupt)?
+            } else {
+                let folder = folder::in_memory()?;
+                let observed =
+                    self.observe(start, start.command(), folder.path(), &mut settings, options.timeout, interrupt)?;
+                Observed { journals: Journal::of_all_processes(folder.path()), ..observed }
+            };
+            if !judge.add(observed, settings.seed, Some(&replay::command(self, settings.seed, schedules > 1))) {
                 break;
             }
             settings.seed = settings.seed.wrapping_add(1);
@@ -93,29 +107,38 @@ impl Job {
         Ok(TestReport { duration_ms: milliseconds(started.elapsed()), ..judge.finish() })
     }
 
+    /// The verdict on a run that somebody else made under compute-sanitizer.
+    pub fn judge_saved(&self, log: Log) -> TestReport {
+        let mut judge = Judge::new(&self.subject, Checker::OPTIONAL.to_vec(), self.blank_report());
+        judge.add(hardware::of_saved_log(log), 0, None);
+        judge.finish()
+    }
+
     fn blank_report(&self) -> TestReport {
         TestReport::skipped(&self.package, &self.target, &self.name, self.backend)
     }
 
-    fn observe(
+    /// Runs the command, which is `start` or a tool over it. Reading what it left in the folder is up to the caller.
+    pub(super) fn observe(
         &self,
+        start: &Start,
         mut command: Command,
+        folder: &Path,
         settings: &mut Settings,
         timeout: Option<Duration>,
         interrupt: &AtomicBool,
     ) -> Result<Observed, Error> {
-        let folder = folder::in_memory()?;
         let is_test = !matches!(self.subject, Subject::Program);
-        self.prepare(&mut command, folder.path())?;
+        self.prepare(start, &mut command, folder)?;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         settings.deadline_ms = timeout.map(|timeout| milliseconds(now + timeout));
-        let written = std::fs::write(folder.path().join(SETTINGS_FILE), serde_json::json!(settings).to_string());
-        written.map_err(Error::io(format!("write in `{}`", folder.path().display())))?;
+        let written = std::fs::write(folder.join(SETTINGS_FILE), serde_json::json!(settings).to_string());
+        written.map_err(Error::io(format!("write in `{}`", folder.display())))?;
 
         let allowed = timeout.or(is_test.then_some(DEFAULT_TEST_LIMIT));
         let limit = timeout.map(|timeout| timeout + GRACE).or(allowed);
         let action = format!("run `{}`", command.get_program().display());
-        let supervision = Supervision { limit, interrupt, capture: is_test, folder: folder.path() };
+        let supervision = Supervision { limit, interrupt, capture: is_test, folder };
         let finished = supervision.run(command).map_err(Error::io(action))?;
 
         let overrun = allowed.filter(|&allowed| finished.elapsed > allowed);
@@ -129,24 +152,22 @@ impl Job {
         let (body, output) = match self.subject {
             Subject::GpuTest(_) => {
                 let output = finished.output.split_once(OUTPUT_START).map_or(&*finished.output, |(_, own)| own);
-                (Body::read(folder.path()), output.to_owned())
+                (Body::read(folder), output.to_owned())
             }
             Subject::PlainTest(_) => (plain_test_body(&finished.output), finished.output),
             Subject::Program => (Body::Returned, finished.output),
         };
-        let journals = Journal::of_all_processes(folder.path());
-        Ok(Observed { ending, exit_code: finished.status.code(), overrun, body, journals, output })
+        let is_gpu_test = matches!(self.subject, Subject::GpuTest(_));
+        Ok(Observed { exit_code: finished.status.code(), overrun, output, is_gpu_test, ..Observed::new(ending, body) })
     }
 
-    fn prepare(&self, command: &mut Command, folder: &Path) -> Result<(), Error> {
-        if self.backend == Backend::Sim {
-            let current = |name: &str| match command.get_envs().find(|(key, _)| *key == name) {
-                Some((_, value)) => value.map(OsString::from),
-                None => std::env::var_os(name),
-            };
-            let environment = check_environment(&current)?;
-            command.envs(environment);
-        }
+    fn prepare(&self, start: &Start, command: &mut Command, folder: &Path) -> Result<(), Error> {
+        let current = |name: &str| start.variable(name);
+        command.envs(match self.backend {
+            Backend::Sim => check_environment(&current)?,
+            Backend::Hardware => hardware_environment(&current)?,
+            Backend::Native => native_environment(&current),
+        });
         // TMPDIR may be relative, and the program may change its directory.
         let folder = std::path::absolute(folder).map_err(Error::io("find the temporary folder"))?;
         command.env(FOLDER_VARIABLE, folder).env(BACKEND_VARIABLE, self.backend.name());

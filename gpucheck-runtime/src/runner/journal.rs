@@ -18,6 +18,8 @@ pub(crate) struct Journal {
     pub(crate) gaps: Vec<Unsupported>,
     /// Why this record may be incomplete.
     pub(crate) doubts: Vec<Unsupported>,
+    /// That compute-sanitizer left errors out, which matters only if those that it printed are excused.
+    pub(crate) unprinted: Option<String>,
     pub(crate) notes: Vec<String>,
     pub(crate) tally: Tally,
     /// The exit handler ran, so leaks have been reported.

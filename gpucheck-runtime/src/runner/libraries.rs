@@ -7,7 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use gpucheck_toolkit::{Current, Search};
+use gpucheck_toolkit::{Current, NVRTC_ONLY_FOLDER, Search, is_stand_in};
 
 use super::Error;
 
@@ -49,6 +49,31 @@ pub(super) fn check_environment(current: Current<'_>) -> Result<Variables, Error
     let sanitizer = join([Some("verify_asan_link_order=0".into()), current("ASAN_OPTIONS")]);
     let loader = [search_first("LD_LIBRARY_PATH", &folder, current), ("LD_PRELOAD", preloads)];
     Ok(loader.into_iter().chain([("ASAN_OPTIONS", sanitizer)]).chain(cuda_path(current)).collect())
+}
+
+/// The variables of a process under compute-sanitizer: the real driver, and our NVRTC shim for the sake of source lines.
+pub(super) fn hardware_environment(current: Current<'_>) -> Result<Variables, Error> {
+    let folder = folder()?.join(NVRTC_ONLY_FOLDER);
+    let shims = LIBRARIES.iter().filter(|library| library.soname.starts_with("libnvrtc"));
+    let mut names = shims.flat_map(|library| library.links.iter().chain([&library.soname]));
+    fs::create_dir_all(&folder)
+        .and_then(|()| names.try_for_each(|name| platform::link(&Path::new("..").join(name), &folder.join(name))))
+        .map_err(Error::io(format!("write `{}`", folder.display())))?;
+    let path = join([Some(folder.into()), native_environment(current).pop().map(|(_, path)| path)]);
+    Ok([("LD_LIBRARY_PATH", path)].into_iter().chain(cuda_path(current)).collect())
+}
+
+/// Takes the simulator off the library path, where `cargo gpucheck env` may have put it.
+pub(super) fn native_environment(current: Current<'_>) -> Variables {
+    let without_ours = |path: OsString| {
+        join(env::split_paths(&path).filter(|folder| !is_stand_in(folder)).map(|folder| Some(folder.into())))
+    };
+    current("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", without_ours(path))).into_iter().collect()
+}
+
+/// A folder that only this user can write, and that outlasts the run.
+pub(super) fn private_cache() -> Result<PathBuf, Error> {
+    folder().map(|libraries| libraries.parent().map_or(libraries.clone(), Path::to_owned))
 }
 
 /// Clients such as CubeCL find the headers by this. Builds never get it, since cudarc would rebuild for it.

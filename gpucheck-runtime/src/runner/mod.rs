@@ -7,6 +7,7 @@
 mod config;
 mod error;
 mod folder;
+mod hardware;
 mod job;
 mod journal;
 mod libraries;
@@ -15,15 +16,18 @@ mod options;
 mod output;
 mod process;
 mod replay;
+mod start;
 mod verdict;
 
 pub use config::{Config, project_root};
 pub use error::Error;
+pub use hardware::{Gpus, Hardware, Sanitizer};
 pub use job::{Job, Subject};
 pub(crate) use journal::Journal;
 pub use libraries::{link_environment, load_environment};
-pub use options::{Checkers, Device, Options, choose_backend};
+pub use options::{Checkers, Device, Options, choose_backends};
 pub use replay::shell_word;
+pub use start::{Start, answer_of};
 
 /// Picks the backend under other runners, and tells a test's own process which one it is on.
 pub const BACKEND_VARIABLE: &str = "GPUCHECK_BACKEND";

@@ -42,14 +42,15 @@ impl Options {
 }
 
 /// The flag, else `GPUCHECK_BACKEND`, else the simulator where it runs.
-pub fn choose_backend(flag: Option<&str>) -> Result<Backend, Error> {
+pub fn choose_backends(flag: Option<&str>) -> Result<&'static [Backend], Error> {
     let variable = std::env::var_os(BACKEND_VARIABLE).filter(|name| !name.is_empty());
     let linux = cfg!(target_os = "linux");
     match flag.map(Into::into).or(variable.as_ref().map(|name| name.to_string_lossy())).as_deref() {
-        None | Some("sim") if linux => Ok(Backend::Sim),
-        Some("sim") => Err(Error::NotLinux),
-        None | Some("native") => Ok(Backend::Native),
-        Some(name @ ("hardware" | "both")) => Err(Error::MissingBackend(name.to_owned())),
+        None | Some("sim") if linux => Ok(&[Backend::Sim]),
+        Some("hardware") if linux => Ok(&[Backend::Hardware]),
+        Some("both") if linux => Ok(&[Backend::Sim, Backend::Hardware]),
+        Some("sim" | "hardware" | "both") => Err(Error::NotLinux),
+        None | Some("native") => Ok(&[Backend::Native]),
         Some(name) => Err(Error::UnknownBackend(name.to_owned())),
     }
 }

@@ -1,5 +1,6 @@
 //! The command that runs a test again exactly as it ran.
 
+use gpucheck_report::Backend;
 use gpucheck_report::protocol::OnFault;
 use gpucheck_report::spec::format_timeout;
 
@@ -8,14 +9,16 @@ use super::{Job, Options, Subject};
 /// Only flags need repeating: the attribute and `gpucheck.toml` will say the same again.
 pub(super) fn command(job: &Job, seed: u64, several_schedules: bool) -> String {
     let Options { checkers, timeout, seed: _, schedules: _, on_fault, device, devices } = &job.flags;
+    let is_simulated = job.backend == Backend::Sim;
     let settings = [
+        ("--backend", (!is_simulated).then(|| job.backend.to_string())),
         ("--checkers", checkers.as_ref().map(ToString::to_string)),
         ("--timeout", timeout.map(format_timeout)),
         ("--on-fault", on_fault.map(|mode| if mode == OnFault::Error { "error" } else { "continue" }.to_owned())),
         ("--device", device.map(|device| device.to_string())),
         ("--devices", devices.map(|count| count.to_string())),
         ("--schedules", several_schedules.then(|| "1".to_owned())),
-        ("--seed", Some(seed.to_string())),
+        ("--seed", is_simulated.then(|| seed.to_string())),
     ];
     let settings = settings.iter().filter_map(|(flag, value)| Some([*flag, value.as_deref()?])).flatten();
     let selection = job.selection.iter().map(String::as_str);

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use gpucheck_report::{Finding, Kind, Severity};
+use gpucheck_report::{Finding, Kind, Severity, plural};
 
-use super::{Object, Thread, accessed, counted};
+use super::{Object, Thread, accessed};
 use crate::check::race::Class;
 use crate::memory::Allocation;
 use crate::{Call, Host};
@@ -85,8 +85,8 @@ pub(crate) fn uninit_copy(
     finding.notes.push(format!(
         "{} of the {} copied are unwritten, in {}",
         total(gaps),
-        counted(total(spans), "byte"),
-        counted(gaps.len() as u64, "run")
+        plural(total(spans), "byte"),
+        plural(gaps.len() as u64, "run")
     ));
     Object::from(source).annotate(host, &mut finding, gaps[0].start as i64, gaps[0].len() as u64);
     let copied = spans[0].start..spans[spans.len() - 1].end;

@@ -1,10 +1,10 @@
 //! leakcheck's findings.
 
-use gpucheck_report::{Finding, Kind, Severity};
+use gpucheck_report::{Finding, Kind, Severity, plural};
 use rustc_hash::FxHashMap;
 
+use super::line_of;
 use super::object::noun;
-use super::{counted, line_of};
 use crate::memory::Allocation;
 use crate::{Call, Host};
 
@@ -28,7 +28,7 @@ pub(crate) fn leaks<'a>(
         groups[index].3 += allocation.bytes;
     }
     let describe = |(line, first, count, bytes): (Option<_>, &Allocation, u64, u64)| {
-        let message = format!("{} in {} never freed", counted(bytes, "byte"), counted(count, noun(first.kind)));
+        let message = format!("{} in {} never freed", plural(bytes, "byte"), plural(count, noun(first.kind)));
         let mut finding = Finding { count, locations: line.into_iter().collect(), ..Finding::new(Kind::Leak, message) };
         let end =
             destroyed_by.map_or("the process exited".into(), |call| format!("`{}` destroyed the context", call.name));

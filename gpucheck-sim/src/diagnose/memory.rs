@@ -1,9 +1,9 @@
 //! memcheck's findings.
 
-use gpucheck_report::{Finding, Kind};
+use gpucheck_report::{Finding, Kind, plural};
 
 use super::object::noun;
-use super::{Object, Thread, accessed, counted};
+use super::{Object, Thread, accessed};
 use crate::check::race::{Class, HostAccess};
 use crate::memory::Memory;
 use crate::memory::address::{self, Region};
@@ -85,7 +85,7 @@ pub(crate) fn bad_access(host: &mut dyn Host, thread: Thread<'_>, access: &BadAc
                 0,
                 format!(
                     "the address is {} past the value of argument {}",
-                    counted(address.wrapping_sub(value), "byte"),
+                    plural(address.wrapping_sub(value), "byte"),
                     index + 1
                 ),
             );
@@ -108,9 +108,9 @@ fn short_name(object: &Object<'_>) -> &'static str {
 
 fn overrun(object: &Object<'_>, offset: i64, size: u64) -> String {
     match u64::try_from(offset).map(|offset| offset.checked_sub(object.bytes())) {
-        Err(_) => format!("{} before the start", counted(offset.unsigned_abs(), "byte")),
+        Err(_) => format!("{} before the start", plural(offset.unsigned_abs(), "byte")),
         Ok(Some(0)) => "just past the end".into(),
-        Ok(Some(distance)) => format!("{} past the end", counted(distance, "byte")),
+        Ok(Some(distance)) => format!("{} past the end", plural(distance, "byte")),
         Ok(None) => format!("{} of them past the end", (offset as u64).saturating_add(size) - object.bytes()),
     }
 }

@@ -11,7 +11,7 @@ mod pool;
 mod race;
 mod sync;
 
-use gpucheck_report::{Finding, Kind, Location};
+use gpucheck_report::{Finding, Kind, Location, plural};
 
 pub(crate) use self::init::{UnwrittenLoad, Use, undefined_use, uninit_copy, unwritten_load};
 pub(crate) use self::leak::leaks;
@@ -103,11 +103,6 @@ fn line_of(host: &mut dyn Host, call: Call, label: &str) -> Option<Location> {
     Some(host.locate(call.stack)?.labelled(label))
 }
 
-/// "1 byte" or "2 bytes".
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// Such as "wrote 4 bytes".
 fn accessed(class: Class) -> String {
     let verb = match class.effect {
@@ -115,7 +110,7 @@ fn accessed(class: Class) -> String {
         Effect::Write => "wrote",
         Effect::Update => "atomically updated",
     };
-    format!("{verb} {}", counted(class.size.into(), "byte"))
+    format!("{verb} {}", plural(class.size.into(), "byte"))
 }
 
 /// A function's or variable's name as its source spells it, without parameters.

@@ -1,8 +1,8 @@
 //! synccheck's findings, and those of kernels that stop or never do.
 
-use gpucheck_report::{Finding, Kind, Location};
+use gpucheck_report::{Finding, Kind, Location, plural};
 
-use super::{Thread, counted};
+use super::Thread;
 use crate::Host;
 use crate::check::race::LaunchRecord;
 
@@ -63,7 +63,7 @@ pub(crate) fn exit_before_barrier(
         host,
         Kind::ExitBeforeBarrier,
         message,
-        format!("passed this barrier without {}", counted(missing.into(), "thread")),
+        format!("passed this barrier without {}", plural(missing.into(), "thread")),
     );
     finding.notes.insert(0, format!("{} was the first to exit", exited.name()));
     finding.notes.push(
@@ -150,7 +150,7 @@ pub(crate) fn never_ends(
         |waiter: &Waiter| Thread { launch, block: waiter.block, thread: waiter.first_thread, place: waiter.place };
     let doing = |waiter: &Waiter| {
         let others =
-            if waiter.threads > 1 { format!("and {} ", counted(waiter.threads - 1, "other")) } else { String::new() };
+            if waiter.threads > 1 { format!("and {} ", plural(waiter.threads - 1, "other")) } else { String::new() };
         let are = if waiter.threads > 1 { "are" } else { "is" };
         match waiter.waiting {
             Waiting::Looping if kind == Kind::Deadlock => format!("{others}{are} spinning here, and nothing changes"),
@@ -187,7 +187,7 @@ pub(crate) fn never_ends(
     finding.locations.extend(groups.iter().take(MOST_PLACES).skip(1).map(|group| thread(group).did(doing(group))));
     if unstarted > 0 {
         let why = if kind == Kind::Deadlock { ", and cannot until one of these finishes" } else { "" };
-        finding.notes.push(format!("{} did not start{why}", counted(unstarted, "block")));
+        finding.notes.push(format!("{} did not start{why}", plural(unstarted, "block")));
     }
     finding.help.push(help.into());
     finding

@@ -43,8 +43,13 @@ pub(super) struct Builder<'a> {
 pub(super) fn build(module: &Module, function: usize, tables: &mut Tables) -> Result<Routine, ptx::Error> {
     let (syntax, unit) = (&module.functions[function].syntax, &module.units[module.functions[function].unit]);
     let body = syntax.body(&unit.text.text)?;
-    let libraries: FxHashSet<_> =
-        unit.text.files.iter().filter(|(_, path)| place::is_library_file(path)).map(|(&file, _)| file).collect();
+    let libraries: FxHashSet<_> = unit
+        .text
+        .files
+        .iter()
+        .filter(|(_, path)| gpucheck_report::is_library_file(path))
+        .map(|(&file, _)| file)
+        .collect();
     let mut builder = Builder {
         module,
         unit,

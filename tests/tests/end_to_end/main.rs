@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod all_tests;
+mod hardware;
 mod programs;
 mod runners;
 mod selection;

@@ -59,7 +59,7 @@ fn each_ending_has_its_exit_code() {
     run("", "true").exits(3).says("never called the simulated CUDA driver");
     run("", "play store_past_end fixed; exit 7").exits(1).says("exited with code 7");
     assert_eq!(run("", "kill -s ABRT $$").exits(1).says("SIGABRT").tests()[0].exit_code, None);
-    run("--backend both", "true").exits(2).says("has no `both` backend");
+    run("--backend gpu", "true").exits(2).says("`gpu` is no backend");
     Outcome::of(clean_command(GPUCHECK).args(["--seed", "1", "run", "--", "true"]))
         .exits(2)
         .says("comes before its options");

@@ -14,7 +14,7 @@ fn each_verdict_has_its_exit_code() {
     project.gpucheck("leak_of_400 returns_before -j 1").exits(1);
     project.gpucheck("skipped::").exits(2).says("every selected test was skipped");
     assert!(project.gpucheck("no_such_test").exits(2).says("no test was selected").report.is_none());
-    project.gpucheck("--backend hardware").exits(2).says("has no `hardware` backend");
+    project.gpucheck("--backend gpu").exits(2).says("is no backend");
     project.gpucheck("--checkers racechek").exits(2).says("`racechek` is no checker");
 }
 

@@ -33,11 +33,17 @@ impl Project {
 
     /// Runs in the project, with `cargo-gpucheck` first on the path.
     pub(crate) fn command(&self, program: &str) -> Command {
+        self.command_with(program, &self.folder)
+    }
+
+    /// The same, with more programs on the path.
+    pub(crate) fn command_with(&self, program: &str, tools: &Path) -> Command {
         let mut command = clean_command(program);
         let path = std::env::var_os("PATH").unwrap_or_default();
         // Cargo would otherwise prefer a `cargo-gpucheck` that is installed in its home.
         let installed = std::env::var_os("CARGO_HOME").map(|home| Path::new(&home).join("bin"));
-        let path = [self.folder.clone()].into_iter().chain(std::env::split_paths(&path)).chain(installed);
+        let path =
+            [self.folder.clone(), tools.to_owned()].into_iter().chain(std::env::split_paths(&path)).chain(installed);
         command.current_dir(&self.folder).env("PATH", std::env::join_paths(path).unwrap());
         // This workspace's target folder already holds the driver and most of the dependencies.
         command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());

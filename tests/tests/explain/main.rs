@@ -13,7 +13,7 @@ use gpucheck_runtime::{findings, gpu_test};
 fn every_page_shows_code_that_runs_here() {
     let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
     let sources = unindented(concat!(include_str!("kernels.cu"), include_str!("main.rs")));
-    for kind in Kind::ALL {
+    for kind in Kind::ALL.iter().filter(|&&kind| kind != Kind::Unrecognised) {
         let output = Command::new(env!("CARGO_BIN_EXE_gpucheck-under-test")).args(["explain", kind.name()]).output();
         let page = String::from_utf8(output.unwrap().stdout).unwrap();
         let blocks: Vec<&str> = page.split("```").skip(1).step_by(2).collect();

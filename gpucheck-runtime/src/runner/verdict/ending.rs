@@ -15,8 +15,10 @@ fn tells_of_panic_or_signal(code: i32) -> bool {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::runner) enum Ending {
+pub(crate) enum Ending {
     Exited(i32),
+    /// With a code other than zero, which compute-sanitizer has replaced with its own.
+    Failed,
     /// By a signal that was not ours, in words.
     Crashed(String),
     /// We stopped it, after this limit.
@@ -27,24 +29,25 @@ pub(in crate::runner) enum Ending {
 
 impl Observed {
     /// The process ended before its test did.
-    pub(super) fn was_cut_off(&self) -> bool {
-        !matches!(self.ending, Ending::Exited(_))
+    pub(crate) fn was_cut_off(&self) -> bool {
+        !matches!(self.ending, Ending::Exited(_) | Ending::Failed)
             || matches!(self.body, Body::NotStarted | Body::Unfinished | Body::Misused(_))
     }
 
     /// After a panic, a signal or a timeout, what is still allocated says nothing about the program.
     pub(super) fn stopped_early(&self, subject: &Subject) -> bool {
         matches!(self.body, Body::Panicked(_) | Body::Misused(_))
-            || !matches!(self.ending, Ending::Exited(_))
+            || !matches!(self.ending, Ending::Exited(_) | Ending::Failed)
             || (matches!(subject, Subject::Program) && self.exit_code.is_some_and(tells_of_panic_or_signal))
     }
 
     /// Why the run fails even if none of its findings does.
-    pub(super) fn failure(&self, subject: &Subject, findings: &[Finding]) -> Option<String> {
+    pub(crate) fn failure(&self, subject: &Subject, findings: &[Finding]) -> Option<String> {
         let noun = if matches!(subject, Subject::Program) { "the program" } else { "the test" };
         let timed_out = |limit| Some(format!("{noun} timed out after {}", format_timeout(limit)));
         let code = match &self.ending {
             Ending::Exited(code) => *code,
+            Ending::Failed => return Some(format!("{noun} exited with an error")),
             Ending::Crashed(how) => {
                 return Some(format!("{noun} was killed by {}", how.replacen("signal:", "signal", 1)));
             }
@@ -56,7 +59,8 @@ impl Observed {
             return timed_out(limit);
         }
         // Results mean nothing after an expected fault. A leak spoils none, and is found only after the body.
-        let tolerated = findings.iter().any(|f| f.disposition == Disposition::Expected && f.kind != Kind::Leak);
+        let tolerated = findings.iter().any(|f| f.disposition == Disposition::Expected && f.kind != Kind::Leak)
+            || !self.unseen.is_empty();
         match (subject, &self.body, &subject.spec().should_panic) {
             (_, Body::NotStarted, _) => Some(format!("the binary exited with code {code} and never ran the test")),
             (_, Body::Unfinished, _) => Some(format!("the process exited with code {code} before the test finished")),

@@ -10,11 +10,11 @@ mod tests;
 
 use std::time::Duration;
 
-use gpucheck_report::render::plural;
 use gpucheck_report::spec::{Pattern, Spec};
 use gpucheck_report::{
-    Backend, Checker, CheckerStatus, Disposition, Finding, Kind, Severity, Status, TestReport, Unsupported,
+    Backend, Checker, CheckerStatus, Disposition, Finding, Kind, Severity, Status, TestReport, Unsupported, plural,
 };
+use gpucheck_sanitizer::sight;
 
 pub(super) use self::ending::Ending;
 use super::{Journal, Subject};
@@ -29,6 +29,18 @@ pub(super) struct Observed {
     pub(super) body: Body,
     pub(super) journals: Vec<Journal>,
     pub(super) output: String,
+    /// The body's own record tells how the process ended.
+    pub(super) is_gpu_test: bool,
+    /// On hardware: checkers whose tool did not run, and expected faults that the tool may be blind to.
+    pub(super) unwatched: Vec<Checker>,
+    pub(super) unseen: Vec<Pattern>,
+}
+
+impl Observed {
+    pub(super) fn new(ending: Ending, body: Body) -> Self {
+        let (exit_code, overrun, journals, output, is_gpu_test, unwatched, unseen) = Default::default();
+        Self { ending, exit_code, overrun, body, journals, output, is_gpu_test, unwatched, unseen }
+    }
 }
 
 /// Gathers the runs of one test.
@@ -42,7 +54,8 @@ pub(super) struct Judge<'a> {
     refused: bool,
     /// The test was cut off, so no checker saw all of it.
     cut_off: bool,
-    leaks_unknown: bool,
+    /// Checkers that saw too little for their silence to mean anything.
+    unknown: Vec<Checker>,
     reached_driver: bool,
     /// For each `expect`, whether some schedule has met it, and a count that was found instead.
     expectations: Vec<(bool, Option<u64>)>,
@@ -57,34 +70,30 @@ impl<'a> Judge<'a> {
             failures: Vec::new(),
             refused: false,
             cut_off: false,
-            leaks_unknown: false,
+            unknown: Vec::new(),
             reached_driver: false,
             expectations: vec![(false, None); subject.spec().expect.len()],
         }
     }
 
     /// Takes in one run, and says whether another schedule could still change the verdict.
-    pub(super) fn add(&mut self, mut observed: Observed, seed: u64, replay: &str) -> bool {
-        let spec = self.subject.spec();
+    pub(super) fn add(&mut self, mut observed: Observed, seed: u64, replay: Option<&str>) -> bool {
         self.refused |= observed.journals.iter().any(|journal| !journal.gaps.is_empty());
         self.cut_off |= observed.was_cut_off();
         self.reached_driver |= !observed.journals.is_empty();
         let findings = self.take_findings(&mut observed);
 
-        for (pattern, (met, other_count)) in spec.expect.iter().zip(&mut self.expectations) {
-            let counts = findings.iter().filter(|finding| pattern.matches(finding)).map(|finding| finding.count);
-            match counts.reduce(u64::saturating_add) {
-                Some(count) if pattern.count.is_none_or(|wanted| wanted == count) => *met = true,
-                count => *other_count = count.or(*other_count),
-            }
-        }
+        self.take_expectations(&findings, &observed.unseen);
+        self.unknown.append(&mut observed.unwatched);
+        self.unknown.extend(observed.unseen.iter().map(|pattern| pattern.what.checker()));
         self.failures.extend(observed.failure(self.subject, &findings));
-        self.take_doubts(&mut observed);
+        self.take_doubts(&mut observed, &findings);
 
+        let replay = replay.map(|command| format!("replay with `{command}`"));
         for mut finding in findings {
-            if !self.report.findings.iter().any(|known| is_same_bug(known, &finding)) {
+            if !self.report.findings.iter().any(|known| known.is_same_bug(&finding)) {
                 if finding.disposition == Disposition::New {
-                    finding.help.push(format!("replay with `{replay}`"));
+                    finding.help.extend(replay.clone());
                 }
                 self.report.findings.push(finding);
             }
@@ -94,7 +103,7 @@ impl<'a> Judge<'a> {
 
         let go_on = self.failures.is_empty() && self.report.unsupported.is_empty() && self.errors().next().is_none();
         if !self.failures.is_empty() && self.reached_driver && !self.refused && self.errors().next().is_none() {
-            self.report.notes.push(format!("replay with `{replay}`"));
+            self.report.notes.extend(replay);
         }
         go_on && self.reached_driver
     }
@@ -132,6 +141,25 @@ impl<'a> Judge<'a> {
         self.report
     }
 
+    fn take_expectations(&mut self, findings: &[Finding], unseen: &[Pattern]) {
+        let backend = self.report.backend;
+        for (pattern, (met, other_count)) in self.subject.spec().expect.iter().zip(&mut self.expectations) {
+            let counts = findings.iter().filter(|finding| matches(backend, pattern, finding)).map(|found| found.count);
+            // A GPU stops at the first fault, however many threads would have made it.
+            let wanted = pattern.count.filter(|_| backend == Backend::Sim);
+            match counts.reduce(u64::saturating_add) {
+                Some(count) if wanted.is_none_or(|wanted| wanted == count) => *met = true,
+                count => *other_count = count.or(*other_count),
+            }
+            if let Some(blind_spot) = sight::may_miss(pattern).filter(|_| unseen.contains(pattern)) {
+                *met = true;
+                self.report
+                    .notes
+                    .push(format!("compute-sanitizer did not show {pattern}, and cannot see {blind_spot}"));
+            }
+        }
+    }
+
     /// The run's findings, folded across its processes, each with its disposition.
     fn take_findings(&mut self, observed: &mut Observed) -> Vec<Finding> {
         // A program that stopped early skipped its frees.
@@ -141,7 +169,7 @@ impl<'a> Judge<'a> {
         for journal in &mut observed.journals {
             let mut own = std::mem::take(&mut journal.findings);
             if stopped_early || journal.tally.sticky != 0 {
-                self.leaks_unknown = true;
+                self.unknown.push(Checker::Leakcheck);
                 own.retain(|finding| finding.kind != Kind::Leak);
             } else if !journal.exited
                 && journal.tally.live_allocations > 0
@@ -152,24 +180,30 @@ impl<'a> Judge<'a> {
             // Within one process the driver has already folded what should be.
             let earlier = findings.len();
             for finding in own {
-                match findings[..earlier].iter_mut().find(|known| is_same_bug(known, &finding)) {
+                match findings[..earlier].iter_mut().find(|known| known.is_same_bug(&finding)) {
                     Some(known) => known.count = known.count.saturating_add(finding.count),
                     None => findings.push(finding),
                 }
             }
         }
         for finding in &mut findings {
-            dispose(finding, self.subject.spec());
+            dispose(finding, self.subject.spec(), self.report.backend);
         }
         findings
     }
 
     /// Gathers every reason why silence would not mean that the program is clean.
-    fn take_doubts(&mut self, observed: &mut Observed) {
+    fn take_doubts(&mut self, observed: &mut Observed, findings: &[Finding]) {
         let mut doubts = Vec::new();
         for journal in &mut observed.journals {
             doubts.append(&mut journal.gaps);
             doubts.append(&mut journal.doubts);
+            let excuses = [Disposition::Allowed, Disposition::Baselined];
+            let is_told = |found: &Finding| found.severity == Severity::Error && !excuses.contains(&found.disposition);
+            match journal.unprinted.take() {
+                Some(text) if findings.iter().any(is_told) => journal.notes.push(text),
+                text => doubts.extend(text.map(Unsupported::new)),
+            }
             extend_once(&mut self.report.notes, journal.notes.drain(..));
             // After a failure, work that was left over is no news.
             if journal.tally.unfinished > 0 && self.failures.is_empty() {
@@ -184,8 +218,8 @@ impl<'a> Judge<'a> {
         }
         if observed.ending == Ending::Interrupted {
             doubts.push(Unsupported::new("the run was interrupted"));
-        } else if doubts.is_empty() && self.failures.is_empty() && self.report.backend == Backend::Sim {
-            doubts.extend(nothing_checked(self.subject, &observed.journals));
+        } else if doubts.is_empty() && self.failures.is_empty() && self.report.backend != Backend::Native {
+            doubts.extend(nothing_checked(self.subject, &observed.journals, self.report.backend));
         }
         extend_once(&mut self.report.unsupported, doubts);
     }
@@ -204,7 +238,7 @@ impl<'a> Judge<'a> {
             CheckerStatus::Expected
         } else if checker != Checker::Kernel && !self.checkers.contains(&checker) {
             CheckerStatus::Off
-        } else if unsure || (checker == Checker::Leakcheck && self.leaks_unknown) {
+        } else if unsure || self.unknown.contains(&checker) {
             CheckerStatus::Unknown
         } else {
             CheckerStatus::Pass
@@ -212,8 +246,12 @@ impl<'a> Judge<'a> {
     }
 }
 
-fn dispose(finding: &mut Finding, spec: &Spec) {
-    if spec.expect.iter().any(|pattern| pattern.matches(finding)) {
+fn matches(backend: Backend, pattern: &Pattern, finding: &Finding) -> bool {
+    pattern.matches(finding) || (backend == Backend::Hardware && sight::may_be(pattern, finding))
+}
+
+fn dispose(finding: &mut Finding, spec: &Spec, backend: Backend) {
+    if spec.expect.iter().any(|pattern| matches(backend, pattern, finding)) {
         finding.disposition = Disposition::Expected;
     } else if let Some(pattern) = spec.allow.iter().find(|pattern| pattern.matches(finding)) {
         finding.disposition = Disposition::Allowed;
@@ -223,6 +261,7 @@ fn dispose(finding: &mut Finding, spec: &Spec) {
 
 fn finding_reason(finding: &Finding) -> String {
     match finding.checker {
+        _ if finding.kind == Kind::Unrecognised => finding.message.clone(),
         Checker::Kernel => format!("a kernel ended with `{}`", finding.kind),
         checker => format!("{checker} found `{}`", finding.kind),
     }
@@ -237,14 +276,6 @@ fn missing_reason(pattern: &Pattern, found: Option<u64>) -> String {
     }
 }
 
-/// The two sides of a race may swap from one schedule or process to the next.
-fn is_same_bug(a: &Finding, b: &Finding) -> bool {
-    let covers = |a: &Finding, b: &Finding| {
-        b.locations.iter().all(|b| a.locations.iter().any(|a| (a.line, &a.file) == (b.line, &b.file)))
-    };
-    (a.kind, a.severity, &a.kernel) == (b.kind, b.severity, &b.kernel) && covers(a, b) && covers(b, a)
-}
-
 fn leak_from_tally(journal: &Journal) -> Finding {
     let (count, bytes) = (journal.tally.live_allocations, journal.tally.live_bytes);
     let message =
@@ -254,10 +285,14 @@ fn leak_from_tally(journal: &Journal) -> Finding {
 }
 
 /// Nothing checked is never green.
-fn nothing_checked(subject: &Subject, journals: &[Journal]) -> Option<Unsupported> {
+fn nothing_checked(subject: &Subject, journals: &[Journal], backend: Backend) -> Option<Unsupported> {
     const OTHER_DRIVER: &str = "a statically linked CUDA runtime, or an RPATH that leads to another `libcuda`";
     let idle = journals.iter().all(|journal| journal.tally.launches == 0 && journal.tally.allocations == 0);
     let (what, help) = match subject {
+        Subject::GpuTest(_) | Subject::Program if journals.is_empty() && backend == Backend::Hardware => (
+            "compute-sanitizer saw no CUDA call, so nothing was checked",
+            "look for an early return, and see that the program starts without the tool".to_owned(),
+        ),
         Subject::GpuTest(_) if journals.is_empty() => (
             "the test never called the CUDA driver, so nothing was checked",
             format!("look for an early return, {OTHER_DRIVER}"),

@@ -11,8 +11,7 @@ fn run(kinds: &[Kind]) -> Observed {
         exited: true,
         ..Journal::default()
     };
-    let (ending, exit_code) = (Ending::Exited(0), Some(0));
-    Observed { ending, exit_code, overrun: None, body: Body::Returned, journals: vec![journal], output: String::new() }
+    Observed { exit_code: Some(0), journals: vec![journal], ..Observed::new(Ending::Exited(0), Body::Returned) }
 }
 
 fn panicked(kinds: &[Kind]) -> Observed {
@@ -37,7 +36,7 @@ fn expecting(kind: Kind) -> Subject {
 fn check(subject: &Subject, runs: impl IntoIterator<Item = Observed>, status: Status, reason: &str) -> TestReport {
     let mut judge = Judge::new(subject, Checker::OPTIONAL.to_vec(), TestReport::skipped("", "", "", Backend::Sim));
     for (seed, observed) in (0..).zip(runs) {
-        if !judge.add(observed, seed, "again") {
+        if !judge.add(observed, seed, Some("again")) {
             break;
         }
     }

@@ -1,0 +1,54 @@
+//! `import`: the verdict on saved logs of compute-sanitizer or cuda-memcheck, one row for each.
+
+use std::path::{Path, PathBuf};
+
+use gpucheck_report::{Backend, Report, Unsupported};
+use gpucheck_runtime::__runner::{Config, Job, Subject, project_root};
+use gpucheck_sanitizer::Log;
+
+use crate::cli::ImportArguments;
+use crate::error::Error;
+use crate::exit::Exit;
+use crate::files;
+use crate::terminal::Terminal;
+
+pub(crate) fn run(ImportArguments { logs, reports }: &ImportArguments, color: bool) -> Result<Exit, Error> {
+    reports.prepare(logs)?;
+    let here = std::env::current_dir().map_err(Error::io("find the working directory"))?;
+    let config = Config::find(&here)?;
+    let parsed: Vec<Result<Log, Error>> = logs.iter().map(|path| read(path)).collect();
+    let is_text = |(_, log): &(&PathBuf, &Result<Log, Error>)| log.as_ref().is_ok_and(|log| !log.is_xml);
+    let with_text: Vec<PathBuf> =
+        logs.iter().zip(&parsed).filter(is_text).map(|(path, _)| path.with_extension("")).collect();
+
+    let (mut terminal, mut tests, mut error) = (Terminal::for_saved(color), Vec::new(), None);
+    for (path, log) in logs.iter().zip(parsed) {
+        let mut log = match log {
+            Ok(log) => log,
+            Err(cause) => {
+                error.get_or_insert(cause);
+                continue;
+            }
+        };
+        if log.is_xml && !with_text.contains(&path.with_extension("")) {
+            log.doubts.push(Unsupported {
+                help: Some("import the text of the same run with it, under the same name but for the extension".into()),
+                ..Unsupported::new("the XML does not say how the program ended, and is the same after a crash")
+            });
+        }
+        let name = path.to_string_lossy().into_owned();
+        let test = Job::new(name, Subject::Program, Backend::Hardware, config.clone()).judge_saved(log);
+        let roots = [here.clone(), here.join(path.parent().unwrap_or(path)), project_root(&here).to_owned()];
+        terminal.finished(&test, &roots);
+        tests.push(test);
+    }
+    let report = Report { interrupted: error.is_some(), ..Report::new(tests) };
+    super::conclude(&report, error, terminal, reports).map(|()| Exit::of(&report))
+}
+
+fn read(path: &Path) -> Result<Log, Error> {
+    let text = files::read_text(path)?;
+    let (from_text, from_xml) = (Log::from_text(&text), Log::from_xml(&text));
+    // A CI log may hold both forms of one run, and the text says more.
+    from_text.or(from_xml).ok_or_else(|| Error::NotALog(path.to_owned()))
+}
