@@ -9,12 +9,15 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
+use clap_complete::Shell;
 use gpucheck_report::Kind;
 use gpucheck_report::protocol::OnFault;
 use gpucheck_report::spec::{MAX_DEVICES, parse_timeout};
 use gpucheck_runtime::__runner::{Checkers, Device, Options};
 
 use crate::cargo::CargoFlags;
+use crate::commands::init::Service;
+use crate::partition::Partition;
 use crate::reports::ReportFlags;
 
 const AFTER_HELP: &str = "\
@@ -22,6 +25,8 @@ Examples:
   cargo gpucheck                                   run every #[gpu_test]
   cargo gpucheck reduce --checkers racecheck       only tests with `reduce` in their name, under one checker
   cargo gpucheck --all-tests --features cuda       ordinary #[test]s too
+  cargo gpucheck --html report.html                a page with the source, pictures and coverage
+  cargo gpucheck --partition 1/3 --json 1.json     one shard of three, for `merge`
   cargo gpucheck run -- python3 train.py           any program that uses the CUDA driver
 
 Exit codes: 0 passed, 1 failed, 2 could not run, 3 nothing failed but something was unsupported.";
@@ -43,7 +48,21 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Check any CUDA program, and its child processes
+    #[command(
+        after_help = "Examples:\n  cargo gpucheck run -- ./app --size 64\n  cargo gpucheck run --checkers memcheck --html report.html -- python3 train.py"
+    )]
     Run(RunArguments),
+    /// Set up a crate: the dev-dependency, gpucheck.toml, a first test and on request a pipeline
+    #[command(after_help = "Example:\n  cargo gpucheck init --ci github")]
+    Init(InitArguments),
+    /// Record today's findings in gpucheck-baseline.toml, so that only new ones fail
+    #[command(
+        after_help = "Examples:\n  cargo gpucheck baseline --all-tests\n  cargo gpucheck baseline --from report.json"
+    )]
+    Baseline(Box<BaselineArguments>),
+    /// Join the JSON reports of a run's shards into one verdict and any of the reports
+    #[command(after_help = "Example:\n  cargo gpucheck merge shard-*.json --html report.html")]
+    Merge(MergeArguments),
     /// List the tests that would run
     List(Box<Selection>),
     /// Show a kind of finding: a short bug, its fix, and why it matters
@@ -59,11 +78,15 @@ pub(crate) enum Command {
         hardware: bool,
     },
     /// Judge saved logs of compute-sanitizer or cuda-memcheck, as text or XML
+    #[command(after_help = "Example:\n  cargo gpucheck import memcheck.log racecheck.log --sarif gpu.sarif")]
     Import(ImportArguments),
     /// Show what this machine has (NVRTC, toolkit, GPU) and how to get what is missing
     Doctor,
     /// Print the shell variables that other runners need for a crate that links -lcuda
     Env,
+    /// Print a shell's completions for cargo-gpucheck
+    #[command(after_help = "Example:\n  cargo gpucheck completions zsh > ~/.zfunc/_cargo-gpucheck")]
+    Completions { shell: Shell },
     /// What cargo runs in place of a test binary, so that we learn how it would start it
     #[command(name = crate::cargo::launch::SUBCOMMAND, hide = true)]
     DescribeTestBinary {
@@ -73,6 +96,12 @@ pub(crate) enum Command {
 }
 
 impl Cli {
+    pub(crate) fn completions(shell: Shell) -> String {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "cargo-gpucheck", &mut script);
+        String::from_utf8_lossy(&script).into_owned()
+    }
+
     /// Exits on a usage error or `--help`.
     pub(crate) fn from_environment() -> Self {
         let mut words: Vec<OsString> = std::env::args_os().collect();
@@ -82,7 +111,8 @@ impl Cli {
         }
         // People bring `-- --ignored` from `cargo test`, and here both kinds of flag are ours.
         let command = Self::command();
-        let takes_a_program = |word: &OsString| word != "list" && command.find_subcommand(word).is_some();
+        let takes_a_program =
+            |word: &OsString| word != "list" && word != "baseline" && command.find_subcommand(word).is_some();
         if let Some(dashes) = words.iter().position(|word| word == "--")
             && !words[..dashes].iter().skip(1).any(takes_a_program)
         {
@@ -119,8 +149,42 @@ pub(crate) struct RunArguments {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub(crate) program: Vec<OsString>,
+    /// Put this [profile.NAME] of gpucheck.toml on top [default: GPUCHECK_PROFILE]
+    #[arg(short = 'P', long, value_name = "NAME")]
+    pub(crate) check_profile: Option<String>,
     #[command(flatten)]
     pub(crate) settings: Settings,
+    #[command(flatten)]
+    pub(crate) reports: ReportFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct InitArguments {
+    /// Add a pipeline for this service
+    #[arg(long, value_name = "SERVICE")]
+    pub(crate) ci: Option<Service>,
+    /// The package to set up, in a workspace that has several
+    #[arg(short, long, value_name = "NAME")]
+    pub(crate) package: Option<String>,
+    /// The Cargo.toml to use
+    #[arg(long, value_name = "PATH")]
+    pub(crate) manifest_path: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct BaselineArguments {
+    /// Take the findings from this JSON report, as of `run`, `import` or `merge`, and run nothing
+    #[arg(long, value_name = "REPORT")]
+    pub(crate) from: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) test: TestArguments,
+}
+
+#[derive(Args)]
+pub(crate) struct MergeArguments {
+    /// What each shard wrote with --json
+    #[arg(value_name = "REPORT", required = true)]
+    pub(crate) parts: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) reports: ReportFlags,
 }
@@ -130,6 +194,9 @@ pub(crate) struct ImportArguments {
     /// Other output, timestamps and several runs may be mixed in
     #[arg(value_name = "LOG", required = true)]
     pub(crate) logs: Vec<PathBuf>,
+    /// Put this [profile.NAME] of gpucheck.toml on top [default: GPUCHECK_PROFILE]
+    #[arg(short = 'P', long, value_name = "NAME")]
+    pub(crate) check_profile: Option<String>,
     #[command(flatten)]
     pub(crate) reports: ReportFlags,
 }
@@ -155,8 +222,22 @@ pub(crate) struct Selection {
     /// Ordinary #[test]s too, each on the simulator in its own process
     #[arg(long)]
     pub(crate) all_tests: bool,
+    /// Only the Ith of N shards of the selected tests
+    #[arg(long, value_name = "I/N")]
+    pub(crate) partition: Option<Partition>,
+    /// Put this [profile.NAME] of gpucheck.toml on top [default: GPUCHECK_PROFILE]
+    #[arg(short = 'P', long, value_name = "NAME")]
+    pub(crate) check_profile: Option<String>,
     #[command(flatten)]
     pub(crate) cargo: CargoFlags,
+}
+
+impl Selection {
+    /// Of the packages that are built, and in all shards together.
+    pub(crate) fn takes_every_test(&self) -> bool {
+        let has_all_targets = !self.cargo.selects_targets() || self.cargo.tests || self.cargo.all_targets;
+        self.filters.is_empty() && self.skip.is_empty() && !self.ignored && has_all_targets
+    }
 }
 
 #[derive(Args)]

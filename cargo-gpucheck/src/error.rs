@@ -37,6 +37,10 @@ pub(crate) enum Error {
     NoWheels,
     #[error("`{}` has no output of compute-sanitizer or cuda-memcheck in it", .0.display())]
     NotALog(PathBuf),
+    #[error("cannot merge: {0}")]
+    Merge(String),
+    #[error("`{}` is not a JSON report of gpucheck: {source}", path.display())]
+    NotAReport { path: PathBuf, source: serde_json::Error },
     #[error("interrupted before everything had run")]
     Interrupted,
 }

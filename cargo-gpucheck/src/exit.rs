@@ -22,7 +22,7 @@ impl Exit {
             Self::Failed
         } else if report.count(Status::Unsupported) > 0 {
             Self::Unknown
-        } else if report.count(Status::Pass) > 0 {
+        } else if report.count(Status::Pass) > 0 || report.shard.is_some() {
             Self::Passed
         } else {
             Self::CouldNotRun

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use gpucheck_report::decode;
+use gpucheck_report::{Report, decode};
 use tempfile::NamedTempFile;
 
 use crate::error::Error;
@@ -23,6 +23,10 @@ pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
         Ok(decode(&bytes))
     };
     read().map_err(Error::io(format!("read `{}`", path.display())))
+}
+
+pub(crate) fn read_report(path: &Path) -> Result<Report, Error> {
+    Report::from_json(&read_text(path)?).map_err(|source| Error::NotAReport { path: path.to_owned(), source })
 }
 
 /// Removes an old file, and finds out whether a new one can be written.

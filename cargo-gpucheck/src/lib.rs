@@ -10,35 +10,57 @@ mod commands;
 mod error;
 mod exit;
 mod files;
+mod partition;
 mod reports;
 mod schedule;
 mod suite;
 mod terminal;
+mod unused;
 mod wheels;
 
 use std::io::Write;
 use std::process::ExitCode;
 
 use colored::Colorize;
-use gpucheck_report::render::printable;
+use gpucheck_report::render::{printable, without_workflow_commands};
+use sha2::{Digest, Sha256};
 
 use crate::cli::{Cli, Command};
+use crate::commands::test::Purpose;
 use crate::error::Error;
 use crate::exit::Exit;
+use crate::reports::github::{self, Stream};
 
 pub fn main() -> ExitCode {
     let exit = dispatch(Cli::from_environment()).unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "{} {}", "error:".red().bold(), printable(&error.to_string()));
+        let _ = writeln!(
+            std::io::stderr(),
+            "{} {}",
+            "error:".red().bold(),
+            without_workflow_commands(printable(&error.to_string()))
+        );
         Exit::CouldNotRun
     });
+    github::resume_commands();
     ExitCode::from(exit as u8)
 }
 
 fn dispatch(cli: Cli) -> Result<Exit, Error> {
     let color = cli.color.apply(matches!(cli.command, Some(Command::Run(_))));
     match cli.command {
+        Some(Command::Run(_)) => github::pause_commands(Stream::Stderr),
+        None | Some(Command::Baseline(_) | Command::Import(_) | Command::Merge(_)) => {
+            github::pause_commands(Stream::Stdout)
+        }
+        _ => {}
+    }
+    match cli.command {
         _ if !cfg!(target_os = "linux") => Err(gpucheck_runtime::__runner::Error::NotLinux.into()),
-        None => commands::test::run(&cli.test, color),
+        None => commands::test::run(&cli.test, Purpose::Gate, color),
+        Some(Command::Baseline(arguments)) => commands::baseline::run(&arguments, color),
+        Some(Command::Merge(arguments)) => commands::merge::run(&arguments, color),
+        Some(Command::Init(arguments)) => commands::init::run(&arguments),
+        Some(Command::Completions { shell }) => commands::print(&Cli::completions(shell)),
         Some(Command::Run(arguments)) => commands::run::run(&arguments, color),
         Some(Command::List(selection)) => commands::list::run(&selection, color),
         Some(Command::Explain { kind }) => commands::explain::run(kind),
@@ -48,4 +70,10 @@ fn dispatch(cli: Cli) -> Result<Exit, Error> {
         Some(Command::Env) => commands::env::run(),
         Some(Command::DescribeTestBinary { arguments }) => cargo::launch::describe(arguments),
     }
+}
+
+/// The same on every machine and in every release, since shards and fingerprints go by it.
+fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> u64 {
+    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part.as_ref()).chain_update([0]));
+    u64::from_be_bytes(*hash.finalize().first_chunk().expect("a hash has 32 bytes"))
 }

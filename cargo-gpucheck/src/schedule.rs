@@ -1,11 +1,10 @@
 //! Runs jobs side by side and tells a listener what happens. Nothing here prints.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use gpucheck_report::{Report, Status, TestReport};
+use gpucheck_report::{Coverage, Report, Status, TestReport};
 use gpucheck_runtime::__runner::{Job, Start};
 use signal_hook::consts::TERM_SIGNALS;
 
@@ -14,8 +13,6 @@ use crate::error::Error;
 pub(crate) struct Task<'a> {
     pub(crate) job: Job,
     pub(crate) start: &'a Start,
-    /// Where its source files are, the likeliest place first.
-    pub(crate) roots: Vec<PathBuf>,
     /// Why it is reported and not run.
     pub(crate) ignored: Option<String>,
 }
@@ -25,8 +22,8 @@ pub(crate) enum Event<'a> {
     Finished(&'a Task<'a>, &'a TestReport),
 }
 
-/// Returns the report, in the order of the tasks, and what kept it from being whole, if anything did.
-pub(crate) fn run(tasks: &[Task<'_>], workers: usize, mut listen: impl FnMut(Event<'_>)) -> (Report, Option<Error>) {
+/// Returns the report, sorted, and what kept it from being whole, if anything did.
+pub(crate) fn run(tasks: &[&Task<'_>], workers: usize, mut listen: impl FnMut(Event<'_>)) -> (Report, Option<Error>) {
     let stop = Arc::new(AtomicBool::new(false));
     for &signal in TERM_SIGNALS {
         // Without a handler the signal still ends us, and each test's group with us. Only the report is lost.
@@ -34,7 +31,7 @@ pub(crate) fn run(tasks: &[Task<'_>], workers: usize, mut listen: impl FnMut(Eve
     }
     let next = AtomicUsize::new(0);
     let mut reports: Vec<Option<TestReport>> = vec![None; tasks.len()];
-    let mut error = None;
+    let (mut error, mut coverage) = (None, Coverage::default());
     thread::scope(|scope| {
         let (sender, receiver) = mpsc::channel();
         for _ in 0..workers.min(tasks.len()) {
@@ -55,12 +52,13 @@ pub(crate) fn run(tasks: &[Task<'_>], workers: usize, mut listen: impl FnMut(Eve
         drop(sender);
         for (index, result) in receiver {
             match result {
-                None => listen(Event::Started(&tasks[index])),
+                None => listen(Event::Started(tasks[index])),
                 Some(Ok(mut report)) => {
-                    listen(Event::Finished(&tasks[index], &report));
+                    listen(Event::Finished(tasks[index], &report));
                     if report.status == Status::Pass {
                         report.output = String::new();
                     }
+                    coverage.add(std::mem::take(&mut report.coverage));
                     reports[index] = Some(report);
                 }
                 Some(Err(cause)) => {
@@ -71,6 +69,7 @@ pub(crate) fn run(tasks: &[Task<'_>], workers: usize, mut listen: impl FnMut(Eve
         }
     });
     let interrupted = stop.load(Ordering::Relaxed);
-    let report = Report { interrupted, ..Report::new(reports.into_iter().flatten().collect()) };
+    let mut report = Report { interrupted, coverage, ..Report::new(reports.into_iter().flatten().collect()) };
+    report.sort();
     (report, error.or(interrupted.then_some(Error::Interrupted)))
 }

@@ -5,9 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Stdio;
+use std::sync::Arc;
 
 use gpucheck_report::spec::{Marker, Spec};
-use gpucheck_runtime::__runner::{Subject, load_environment};
+use gpucheck_report::{Backend, TestReport};
+use gpucheck_runtime::__runner::{Config, Subject, load_environment};
 use memchr::memmem;
 
 use crate::cargo::{Build, TestBinary};
@@ -20,6 +22,13 @@ pub(crate) struct Test<'a> {
     pub(crate) subject: Subject,
     /// Why it is listed and not run.
     pub(crate) ignored: Option<String>,
+    pub(crate) config: Arc<Config>,
+}
+
+impl Test<'_> {
+    pub(crate) fn full_name(&self) -> String {
+        TestReport::skipped(&self.binary.package, &self.binary.target, &self.name, Backend::Sim).full_name()
+    }
 }
 
 pub(crate) struct Suite<'a> {
@@ -36,13 +45,15 @@ pub(crate) fn select<'a>(build: &'a Build, selection: &Selection) -> Result<Suit
             |why: String| Error::Unreadable { target: format!("{} ({})", binary.package, binary.target), why };
         let bytes = std::fs::read(&binary.launch.program).map_err(|error| unreadable(error.to_string()))?;
         let mut subjects = gpu_tests(&bytes).map_err(unreadable)?;
-        if selection.all_tests && has_standard_harness(&bytes) {
+        let config = Config::find(&binary.package_folder, selection.check_profile.as_deref())?;
+        let all_tests = selection.all_tests || config.all_tests;
+        if all_tests && has_standard_harness(&bytes) {
             let ignored = list(binary, &["--ignored"]).map_err(unreadable)?;
             for name in list(binary, &[]).map_err(unreadable)? {
                 let ignore = ignored.contains(&name).then(String::new);
                 subjects.entry(name).or_insert(Subject::PlainTest(Spec { ignore, ..Spec::default() }));
             }
-        } else if selection.all_tests && subjects.is_empty() {
+        } else if all_tests && subjects.is_empty() {
             suite.foreign.push(binary);
         }
         found += subjects.len();
@@ -52,7 +63,7 @@ pub(crate) fn select<'a>(build: &'a Build, selection: &Selection) -> Result<Suit
                 let ignore = ignore.filter(|_| !selection.ignored && !selection.include_ignored);
                 let ignored =
                     ignore.map(|why| if why.is_empty() { "ignored".to_owned() } else { format!("ignored: {why}") });
-                suite.tests.push(Test { binary, name, subject, ignored });
+                suite.tests.push(Test { binary, name, subject, ignored, config: Arc::clone(&config) });
             }
         }
     }

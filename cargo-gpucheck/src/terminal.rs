@@ -3,15 +3,15 @@
 //! A failed write is ignored, so that a closed pipe changes neither the reports nor the exit code.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use colored::Colorize;
-use gpucheck_report::render::{Diagnostics, Sources, one_line, paint, summary, table};
-use gpucheck_report::{Backend, Report, Status, TestReport, plural};
-use gpucheck_sanitizer::sight::disagreements;
+use gpucheck_report::render::{Diagnostics, Sources, one_line, paint, summary, table, without_workflow_commands};
+use gpucheck_report::{Backend, Disposition, Report, Status, TestReport, plural};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::reports::remarks;
 use crate::schedule::Event;
 
 pub(crate) struct Terminal {
@@ -68,6 +68,11 @@ impl Terminal {
         }
     }
 
+    /// For a report that may have come from elsewhere.
+    pub(crate) fn confined_to(self, top: &Path) -> Self {
+        Self { sources: Sources::confined_to(top), ..self }
+    }
+
     pub(crate) fn show(&mut self, event: Event<'_>) {
         match event {
             Event::Started(task) => self.running.push(one_line(&task.job.name)),
@@ -76,7 +81,7 @@ impl Terminal {
                     self.running.remove(at);
                 }
                 self.bar.inc(1);
-                self.finished(test, &task.roots);
+                self.finished(test, &task.job.roots);
             }
         }
         self.bar.set_message(self.running.join(", "));
@@ -94,8 +99,9 @@ impl Terminal {
         let gap = if self.lists_tests { "\n" } else { "" };
         let seconds = self.started.elapsed().as_secs_f64();
         self.write(&format!("{gap}{}\n", table(report)));
-        for line in disagreements(report) {
-            self.write(&format!("{} {}\n", "backends disagree:".yellow().bold(), one_line(&line)));
+        for (level, text) in remarks(report) {
+            let label = format!("{level}:").bold();
+            self.write(&format!("{} {}\n", if level == "warning" { label.yellow() } else { label }, one_line(&text)));
         }
         self.write(&format!("{} {} in {seconds:.2}s\n", "gpucheck:".bold(), summary(report)));
     }
@@ -105,6 +111,7 @@ impl Terminal {
         if test.status == Status::Pass && !self.show_output {
             shown.output.clear();
         }
+        shown.findings.retain(|finding| self.show_output || finding.disposition != Disposition::Baselined);
         let mut text = Diagnostics { sources: &mut self.sources, roots, color: self.color }.test(&shown);
         if self.lists_tests {
             let status = paint(test.status, &test.status.name().to_uppercase());
@@ -122,6 +129,7 @@ impl Terminal {
     }
 
     fn write(&mut self, text: &str) {
+        let text = without_workflow_commands(text.to_owned());
         let _ = self.bar.suspend(|| self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush()));
     }
 }

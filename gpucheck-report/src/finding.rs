@@ -27,6 +27,11 @@ pub struct Finding {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub help: Vec<String>,
+    /// The `locations` by their code and not their line numbers, sorted. Baselines and fingerprints go by it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub signature: Vec<String>,
+    #[serde(default, skip_serializing_if = "Picture::is_empty")]
+    pub picture: Picture,
 }
 
 impl Finding {
@@ -44,7 +49,14 @@ impl Finding {
             related: Vec::new(),
             notes: Vec::new(),
             help: Vec::new(),
+            signature: Vec::new(),
+            picture: Picture::default(),
         }
+    }
+
+    /// Whether it fails its test.
+    pub fn is_new_error(&self) -> bool {
+        (self.disposition, self.severity) == (Disposition::New, Severity::Error)
     }
 
     /// The two sides of a race may swap from one schedule or process to the next.
@@ -57,6 +69,38 @@ impl Finding {
             && covers(other, self)
             && (self.kind != Kind::Unrecognised || self.message == other.message)
     }
+}
+
+/// What is better drawn than told.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Picture {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub threads: Option<Threads>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<Bytes>,
+}
+
+impl Picture {
+    pub fn is_empty(&self) -> bool {
+        self.threads.is_none() && self.bytes.is_none()
+    }
+}
+
+/// The threads that made a finding, in the block that it names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Threads {
+    pub shape: [u32; 3],
+    /// One bit for each lane.
+    pub warps: Vec<u32>,
+}
+
+/// From the lowest to the highest byte that a finding's accesses touched, in a buffer or variable of some length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bytes {
+    pub length: u64,
+    pub from: i64,
+    pub to: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -82,6 +126,9 @@ pub enum Disposition {
 pub struct Location {
     /// As the compiler recorded it, which may be a bare name or a path on another machine.
     pub file: String,
+    /// The file's path from the top of the repository, if it was found there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
     /// Counted from 1.
     pub line: u32,
     /// Counted from 1.
@@ -90,7 +137,7 @@ pub struct Location {
     /// What happened on this line.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
-    /// The line itself, for source that was never a file, such as PTX in a string.
+    /// The line itself. It is all there is of source that was never a file, such as PTX in a string.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
 }

@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+mod coverage;
 mod finding;
 mod kind;
 mod library;
@@ -14,8 +15,9 @@ mod report;
 pub mod spec;
 mod text;
 
-pub use finding::{Disposition, Finding, Location, Severity, Unsupported};
+pub use coverage::{Coverage, Lines};
+pub use finding::{Bytes, Disposition, Finding, Location, Picture, Severity, Threads, Unsupported};
 pub use kind::{Checker, Kind};
 pub use library::is_library_file;
-pub use report::{Backend, CheckerStatus, Report, Status, TestReport};
+pub use report::{Backend, CheckerStatus, Report, Shard, Status, TestReport, Unmatched};
 pub use text::{decode, plural};

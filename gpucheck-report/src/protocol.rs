@@ -10,7 +10,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checker, Finding, Unsupported};
+use crate::{Checker, Coverage, Finding, Picture, Unsupported};
 
 /// Raised whenever one side could misread the other.
 pub const VERSION: u32 = 1;
@@ -48,6 +48,18 @@ pub struct Settings {
     /// Milliseconds since the Unix epoch at which a kernel that is still running ends as a `timeout` finding. Without
     /// one, the simulator bounds the instructions that a block may run.
     pub deadline_ms: Option<u64>,
+    #[serde(default)]
+    pub coverage: CoverageLevel,
+}
+
+/// How much [`Event::Coverage`] is wanted. Lines make a module slower to load.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CoverageLevel {
+    #[default]
+    None,
+    Kernels,
+    Lines,
 }
 
 impl Default for Settings {
@@ -60,6 +72,7 @@ impl Default for Settings {
             device: None,
             device_count: 1,
             deadline_ms: None,
+            coverage: CoverageLevel::None,
         }
     }
 }
@@ -92,6 +105,15 @@ pub enum Event {
     Count {
         id: u32,
         count: u64,
+    },
+    /// The finding's picture, with its repeats so far.
+    Picture {
+        id: u32,
+        picture: Picture,
+    },
+    /// More of what was loaded or has run.
+    Coverage {
+        coverage: Coverage,
     },
     Unsupported {
         unsupported: Unsupported,

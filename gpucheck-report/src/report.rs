@@ -7,7 +7,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Serialize};
 
 use crate::kind::vocabulary;
-use crate::{Checker, Finding, Unsupported};
+use crate::{Checker, Coverage, Finding, Unsupported};
 
 /// Everything that one command found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,14 +16,47 @@ pub struct Report {
     /// The run was stopped, so some selected tests are missing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub interrupted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
     pub tests: Vec<TestReport>,
+    /// Entries of `gpucheck.toml` and of the baseline that no finding or test matched.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unused: Vec<String>,
+    #[serde(default, skip_serializing_if = "Coverage::is_empty")]
+    pub coverage: Coverage,
+}
+
+/// One part of a run that `--partition` split.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// Counted from 1.
+    pub index: u32,
+    pub count: u32,
+    /// A digest of the tests of all the parts.
+    pub suite: String,
+    /// What is `unused` if it is unmatched in every part, and sure in one.
+    pub unmatched: Vec<Unmatched>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unmatched {
+    pub text: String,
+    /// All that could have matched it was selected.
+    pub is_sure: bool,
 }
 
 impl Report {
     pub const VERSION: u32 = 1;
 
     pub fn new(tests: Vec<TestReport>) -> Self {
-        Self { version: Self::VERSION, interrupted: false, tests }
+        Self {
+            version: Self::VERSION,
+            interrupted: false,
+            shard: None,
+            tests,
+            unused: Vec::new(),
+            coverage: Coverage::default(),
+        }
     }
 
     pub fn to_json(&self) -> String {
@@ -42,6 +75,12 @@ impl Report {
             return Err(serde_json::Error::custom(message));
         }
         serde_json::from_str(text)
+    }
+
+    pub fn sort(&mut self) {
+        self.tests.sort_by(|a, b| {
+            (&a.package, &a.target, &a.name, a.backend).cmp(&(&b.package, &b.target, &b.name, b.backend))
+        });
     }
 
     pub fn count(&self, status: Status) -> usize {
@@ -75,6 +114,9 @@ pub struct TestReport {
     /// What the test wrote to stdout and stderr. Reports keep it only for tests that did not pass.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
+    /// Stored only as part of the whole report's.
+    #[serde(skip)]
+    pub coverage: Coverage,
 }
 
 impl TestReport {
@@ -96,6 +138,7 @@ impl TestReport {
             seed: 0,
             duration_ms: 0,
             output: String::new(),
+            coverage: Coverage::default(),
         }
     }
 
@@ -107,6 +150,11 @@ impl TestReport {
 
     pub fn checker(&self, checker: Checker) -> CheckerStatus {
         self.checkers.get(&checker).copied().unwrap_or(CheckerStatus::Off)
+    }
+
+    /// Tests that passed without using the GPU get no row in a table, since `--all-tests` may run thousands.
+    pub fn has_row(&self) -> bool {
+        self.status != Status::Pass || self.was_checked() || self.backend == Backend::Native
     }
 
     /// Whether any checker watched this test.

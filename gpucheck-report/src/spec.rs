@@ -81,7 +81,7 @@ impl Pattern {
 }
 
 /// A kernel answers to its full name, and to that name without its template arguments or namespaces.
-fn names(wanted: &str, kernel: &str) -> bool {
+pub fn names(wanted: &str, kernel: &str) -> bool {
     let plain = kernel.split('<').next().unwrap_or(kernel);
     [kernel, plain]
         .iter()

@@ -4,13 +4,13 @@
 //! and judges the result. In that second process the same call runs the body.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
 use std::{env, io};
 
-use gpucheck_report::render::{Diagnostics, Sources};
+use gpucheck_report::render::{Diagnostics, Sources, without_workflow_commands};
 use gpucheck_report::spec::Marker;
 use gpucheck_report::{Backend, Status, TestReport};
 
@@ -78,14 +78,20 @@ impl Registration {
         let program = env::current_exe().map_err(Error::io("find the test binary"))?;
         let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
         let selection = if package.is_empty() { Vec::new() } else { vec!["-p".to_owned(), package.clone()] };
-        let config = Config::find(&package_folder)?;
-        let job = Job { package, selection, ..Job::new(name, Subject::GpuTest(spec), Backend::Sim, config) };
+        let config = Config::find(&package_folder, None)?;
+        let roots = vec![package_folder, config.root.clone()];
+        let job = Job {
+            package,
+            target: target_name(&program),
+            roots,
+            selection,
+            ..Job::new(name, Subject::GpuTest(spec), Backend::Sim, config)
+        };
         let start = Start { program, ..Start::default() };
         let run = |&backend: &Backend| Job { backend, ..job.clone() }.run(&start, &AtomicBool::new(false));
         let reports: Vec<_> = runner::choose_backends(None)?.iter().map(run).collect::<Result<_, _>>()?;
 
-        let roots = [package_folder.clone(), runner::project_root(&package_folder).to_owned()];
-        let mut diagnostics = Diagnostics { sources: &mut Sources::default(), roots: &roots, color: false };
+        let mut diagnostics = Diagnostics { sources: &mut Sources::default(), roots: &job.roots, color: false };
         let mut text = String::new();
         for report in &reports {
             text.extend(
@@ -99,8 +105,14 @@ impl Registration {
         if report.backend == Backend::Native && report.status != Status::Skipped {
             announce(&report.name, "ran on the native backend, with no checks");
         }
-        Ok((report, text))
+        Ok((report, without_workflow_commands(text)))
     }
+}
+
+/// Cargo names a test binary for its target, with `_` for `-` and a hash.
+fn target_name(program: &Path) -> String {
+    let name = program.file_stem().unwrap_or_default().to_string_lossy();
+    name.rsplit_once('-').map_or(&*name, |(target, _)| target).to_owned()
 }
 
 /// The `#[test]` function of the standard harness.

@@ -7,6 +7,7 @@
 
 mod bitmap;
 mod check;
+mod coverage;
 mod device;
 mod diagnose;
 mod exec;

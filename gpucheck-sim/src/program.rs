@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::check::Origin;
 use crate::check::race::{Class, Reach, Scope};
+use crate::coverage::Reached;
 use crate::exec::Handler;
 use crate::isa::{Collective, LaneOp, Modifiers};
 use crate::lanes::Row;
@@ -35,6 +36,7 @@ pub(crate) struct Program {
     pub(crate) sites: Vec<Site>,
     pub(crate) places: Vec<Place>,
     pub(crate) reach: Reach,
+    pub(crate) reached: Reached,
     /// It takes no fast path, so that those can be tested against it.
     pub(crate) is_plain: bool,
     /// The offsets of the arguments that it seems able to write through. None if it may write anywhere.

@@ -7,7 +7,7 @@ pub(crate) mod nvcc;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand};
@@ -20,6 +20,15 @@ pub(crate) struct Build {
     pub(crate) workspace_root: PathBuf,
     /// Sorted by package and target.
     pub(crate) binaries: Vec<TestBinary>,
+    /// The folder of each package of the workspace.
+    members: Vec<PathBuf>,
+}
+
+impl Build {
+    pub(crate) fn has_every_package_in(&self, folder: &Path) -> bool {
+        let is_built = |member: &PathBuf| self.binaries.iter().any(|binary| binary.package_folder == *member);
+        self.members.iter().filter(|member| member.starts_with(folder)).all(is_built)
+    }
 }
 
 pub(crate) struct TestBinary {
@@ -32,7 +41,7 @@ pub(crate) struct TestBinary {
 }
 
 pub(crate) fn build(flags: &CargoFlags, color: bool) -> Result<Build, Error> {
-    let metadata = metadata(flags)?;
+    let metadata = workspace(flags.manifest_path.as_deref())?;
     let triple = flags.target.clone().map_or_else(host_triple, Ok)?;
     let mut cargo = cargo();
     cargo.args(["test", "--message-format=json-render-diagnostics", "--color", if color { "always" } else { "never" }]);
@@ -70,7 +79,9 @@ pub(crate) fn build(flags: &CargoFlags, color: bool) -> Result<Build, Error> {
         }
     }
     binaries.sort_by(|a, b| (&a.package, &a.target).cmp(&(&b.package, &b.target)));
-    Ok(Build { workspace_root: metadata.workspace_root.into(), binaries })
+    let members =
+        metadata.packages.iter().filter_map(|package| package.manifest_path.parent().map(PathBuf::from)).collect();
+    Ok(Build { workspace_root: metadata.workspace_root.into(), binaries, members })
 }
 
 fn describe(artifact: &Artifact, launch: Start, metadata: &Metadata) -> TestBinary {
@@ -85,9 +96,10 @@ fn describe(artifact: &Artifact, launch: Start, metadata: &Metadata) -> TestBina
     }
 }
 
-fn metadata(flags: &CargoFlags) -> Result<Metadata, Error> {
+/// Without its dependencies.
+pub(crate) fn workspace(manifest_path: Option<&str>) -> Result<Metadata, Error> {
     let mut command = MetadataCommand::new();
-    if let Some(path) = &flags.manifest_path {
+    if let Some(path) = manifest_path {
         command.manifest_path(path);
     }
     command.no_deps().exec().map_err(|error| {
@@ -105,6 +117,6 @@ fn host_triple() -> Result<String, Error> {
     host.map(str::to_owned).ok_or_else(|| Error::Metadata("`cargo -vV` names no host".to_owned()))
 }
 
-fn cargo() -> Command {
+pub(crate) fn cargo() -> Command {
     Command::new(std::env::var_os("CARGO").unwrap_or_else(|| OsString::from("cargo")))
 }

@@ -92,7 +92,7 @@ fn gpus(search: &Search) -> State {
 }
 
 fn sanitizer(search: &Search) -> State {
-    let config = env::current_dir().ok().and_then(|here| Config::find(&here).ok()).unwrap_or_default();
+    let config = env::current_dir().ok().and_then(|here| Config::find(&here, None).ok()).unwrap_or_default();
     match Sanitizer::find(config.sanitizer.as_deref(), search) {
         Ok(Sanitizer { program, version }) => State::Present(format!("{version}, {}", program.display())),
         Err(gpucheck_runtime::__runner::Error::NoSanitizer) => State::Absent(NO_SANITIZER),

@@ -6,10 +6,7 @@ use crate::error::Error;
 use crate::exit::Exit;
 
 pub(crate) fn run(kind: Option<Kind>) -> Result<Exit, Error> {
-    let line = |&kind: &Kind| {
-        let summary = page(kind).split("\n\n").nth(1).unwrap_or_default().replace('\n', " ");
-        format!("{:<10} {kind:<20} {summary}\n", kind.checker())
-    };
+    let line = |&kind: &Kind| format!("{:<10} {kind:<20} {}\n", kind.checker(), summary(kind));
     match kind {
         Some(kind) => super::print(page(kind)),
         None => super::print(&Kind::ALL.iter().map(line).collect::<String>()),
@@ -32,7 +29,11 @@ pub(crate) fn parse_kind(name: &str) -> Result<Kind, String> {
     })
 }
 
-fn page(kind: Kind) -> &'static str {
+pub(crate) fn summary(kind: Kind) -> String {
+    page(kind).split("\n\n").nth(1).unwrap_or_default().replace('\n', " ")
+}
+
+pub(crate) fn page(kind: Kind) -> &'static str {
     match kind {
         Kind::OutOfBounds => include_str!("../../findings/out-of-bounds.md"),
         Kind::Misaligned => include_str!("../../findings/misaligned.md"),

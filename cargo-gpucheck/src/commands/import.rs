@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use gpucheck_report::spec::Spec;
 use gpucheck_report::{Backend, Report, Unsupported};
-use gpucheck_runtime::__runner::{Config, Job, Subject, project_root};
+use gpucheck_runtime::__runner::{Config, Job, Subject};
 use gpucheck_sanitizer::Log;
 
 use crate::cli::ImportArguments;
@@ -12,10 +13,13 @@ use crate::exit::Exit;
 use crate::files;
 use crate::terminal::Terminal;
 
-pub(crate) fn run(ImportArguments { logs, reports }: &ImportArguments, color: bool) -> Result<Exit, Error> {
+pub(crate) fn run(
+    ImportArguments { logs, check_profile, reports }: &ImportArguments,
+    color: bool,
+) -> Result<Exit, Error> {
     reports.prepare(logs)?;
-    let here = std::env::current_dir().map_err(Error::io("find the working directory"))?;
-    let config = Config::find(&here)?;
+    let here = super::working_directory()?;
+    let config = Config::find(&here, check_profile.as_deref())?;
     let parsed: Vec<Result<Log, Error>> = logs.iter().map(|path| read(path)).collect();
     let is_text = |(_, log): &(&PathBuf, &Result<Log, Error>)| log.as_ref().is_ok_and(|log| !log.is_xml);
     let with_text: Vec<PathBuf> =
@@ -37,13 +41,14 @@ pub(crate) fn run(ImportArguments { logs, reports }: &ImportArguments, color: bo
             });
         }
         let name = path.to_string_lossy().into_owned();
-        let test = Job::new(name, Subject::Program, Backend::Hardware, config.clone()).judge_saved(log);
-        let roots = [here.clone(), here.join(path.parent().unwrap_or(path)), project_root(&here).to_owned()];
-        terminal.finished(&test, &roots);
+        let roots = vec![here.clone(), here.join(path.parent().unwrap_or(path)), config.root.clone()];
+        let job = Job { roots, ..Job::new(name, Subject::Program(Spec::default()), Backend::Hardware, config.clone()) };
+        let test = job.judge_saved(log);
+        terminal.finished(&test, &job.roots);
         tests.push(test);
     }
     let report = Report { interrupted: error.is_some(), ..Report::new(tests) };
-    super::conclude(&report, error, terminal, reports).map(|()| Exit::of(&report))
+    super::conclude(&report, error, terminal, reports, &config.top)
 }
 
 fn read(path: &Path) -> Result<Log, Error> {

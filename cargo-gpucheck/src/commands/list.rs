@@ -10,9 +10,10 @@ use crate::{cargo, suite};
 
 pub(crate) fn run(selection: &Selection, color: bool) -> Result<Exit, Error> {
     let build = cargo::build(&selection.cargo, color)?;
-    let line = |Test { binary, name, ignored, .. }: &Test<'_>| {
-        let ignored = ignored.as_ref().map(|reason| format!(" [{reason}]")).unwrap_or_default();
-        one_line(&format!("{} ({}) {name}{ignored}", binary.package, binary.target)) + "\n"
+    let line = |test: &Test<'_>| {
+        let ignored = test.ignored.as_ref().map(|reason| format!(" [{reason}]")).unwrap_or_default();
+        one_line(&(test.full_name() + &ignored)) + "\n"
     };
-    super::print(&suite::select(&build, selection)?.tests.iter().map(line).collect::<String>())
+    let is_ours = |test: &&Test<'_>| selection.partition.is_none_or(|partition| partition.has(&test.full_name()));
+    super::print(&suite::select(&build, selection)?.tests.iter().filter(is_ours).map(line).collect::<String>())
 }

@@ -2,34 +2,41 @@
 
 use std::path::{Path, PathBuf};
 
-use gpucheck_runtime::__runner::{Config, Job, Start, Subject, choose_backends, project_root};
+use gpucheck_report::spec::Spec;
+use gpucheck_runtime::__runner::{Config, Job, Start, Subject, choose_backends};
 
 use crate::cli::RunArguments;
 use crate::error::Error;
 use crate::exit::Exit;
-use crate::schedule::Task;
+use crate::schedule::{self, Task};
 use crate::terminal::Terminal;
+use crate::unused::Scope;
 
 pub(crate) fn run(arguments: &RunArguments, color: bool) -> Result<Exit, Error> {
-    let RunArguments { program: words, settings, reports } = arguments;
+    let RunArguments { program: words, check_profile, settings, reports } = arguments;
     let backends = choose_backends(settings.backend.as_deref())?;
     reports.prepare(&[])?;
-    let here = std::env::current_dir().map_err(Error::io("find the working directory"))?;
-    let config = Config::find(&here)?;
+    let here = super::working_directory()?;
+    let config = Config::find(&here, check_profile.as_deref())?;
     super::find_hardware(backends, &config)?;
     let program = Path::new(&words[0]);
     let name = program.file_name().unwrap_or(program.as_os_str()).to_string_lossy().into_owned();
-    let job = |backend| Job {
-        flags: settings.options(),
-        selection: words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
-        ..Job::new(name.clone(), Subject::Program, backend, config.clone())
-    };
-    let start = Start { program: program.into(), arguments: words[1..].to_vec(), ..Start::default() };
     // Kernel sources tend to sit beside the script or the PTX that the command names.
     let named = words.iter().rev().map(|word| here.join(word)).filter(|path| path.is_file());
     let mut roots = vec![here.clone()];
-    roots.extend(named.filter_map(|path| path.parent().map(PathBuf::from)).chain([project_root(&here).to_owned()]));
-    let task = |&backend| Task { job: job(backend), start: &start, roots: roots.clone(), ignored: None };
-    let tasks: Vec<_> = backends.iter().map(task).collect();
-    super::check(&tasks, 1, Terminal::for_program(color, backends), reports).map(|report| Exit::of(&report))
+    roots.extend(named.filter_map(|path| path.parent().map(PathBuf::from)).chain([config.root.clone()]));
+    let job = Job {
+        flags: settings.options(),
+        roots,
+        coverage: reports.coverage(),
+        selection: words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+        ..Job::new(name, Subject::Program(Spec::default()), backends[0], config.clone())
+    };
+    let start = Start { program: program.into(), arguments: words[1..].to_vec(), ..Start::default() };
+    let task = |&backend| Task { job: Job { backend, ..job.clone() }, start: &start, ignored: None };
+    let (tasks, mut terminal) = (Vec::from_iter(backends.iter().map(task)), Terminal::for_program(color, backends));
+    let (mut report, error) = schedule::run(&Vec::from_iter(&tasks), 1, |event| terminal.show(event));
+    let unmatched = Scope { jobs: vec![&job], is_all_of: &|_: &Path| false }.unmatched(&report);
+    report.unused = unmatched.into_iter().filter(|it| it.is_sure).map(|it| it.text).collect();
+    super::conclude(&report, error, terminal, reports, &config.top)
 }

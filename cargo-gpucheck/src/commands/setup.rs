@@ -1,14 +1,12 @@
 //! `setup`: install NVRTC and the CUDA headers, or compute-sanitizer, for this user, unless a toolkit already has them.
 
 use std::env;
-use std::io::{self, Write};
 use std::path::Path;
 
-use colored::Colorize;
-use gpucheck_report::render::one_line;
 use gpucheck_toolkit::Search;
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 
+use super::status;
 use crate::error::Error;
 use crate::exit::Exit;
 use crate::wheels::{self, Progress, Settings, Wheel};
@@ -72,9 +70,4 @@ fn show(event: Progress<'_>, bar: &mut ProgressBar) {
         Progress::Received(bytes) => bar.set_position(bytes),
         Progress::Verified => bar.finish_and_clear(),
     }
-}
-
-/// In cargo's manner.
-fn status(verb: &str, text: &str) {
-    let _ = writeln!(io::stderr(), "{:>12} {}", verb.green().bold(), one_line(text));
 }

@@ -1,20 +1,30 @@
 //! The default command: build the tests and run each selected one.
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::thread;
 
-use gpucheck_report::{Backend, Status, TestReport};
-use gpucheck_runtime::__runner::{Config, Gpus, Job, choose_backends};
+use gpucheck_report::{Backend, Report, Status, TestReport};
+use gpucheck_runtime::__runner::{Gpus, Job, choose_backends, repository_top};
 use gpucheck_toolkit::Search;
 
 use crate::cli::TestArguments;
 use crate::error::Error;
 use crate::exit::Exit;
-use crate::schedule::Task;
+use crate::schedule::{self, Task};
+use crate::suite::Test;
 use crate::terminal::Terminal;
+use crate::unused::Scope;
 use crate::{cargo, suite};
 
-pub(crate) fn run(arguments: &TestArguments, color: bool) -> Result<Exit, Error> {
+/// What is to come of the findings.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Gate,
+    Baseline,
+}
+
+pub(crate) fn run(arguments: &TestArguments, purpose: Purpose, color: bool) -> Result<Exit, Error> {
     let TestArguments { jobs, show_output, settings, reports, selection } = arguments;
     let backends = choose_backends(settings.backend.as_deref())?;
     reports.prepare(&[])?;
@@ -24,51 +34,72 @@ pub(crate) fn run(arguments: &TestArguments, color: bool) -> Result<Exit, Error>
     }
     let build = cargo::build(&selection.cargo, color)?;
     let suite = suite::select(&build, selection)?;
-
-    let mut replay = selection.cargo.words();
-    replay.extend(selection.all_tests.then(|| "--all-tests".to_owned()));
-    let (mut tasks, mut capacity) = (Vec::<Task<'_>>::new(), None);
-    for test in suite.tests {
-        let binary = test.binary;
-        let config = match tasks.last() {
-            Some(previous) if previous.job.package == binary.package => previous.job.config.clone(),
-            _ => Config::find(&binary.package_folder)?,
-        };
-        let job = Job {
-            package: binary.package.clone(),
-            target: binary.target.clone(),
-            name: test.name,
-            subject: test.subject,
-            backend: backends[0],
-            flags: settings.options(),
-            config,
-            selection: replay.clone(),
-        };
-        let roots = vec![binary.package_folder.clone(), build.workspace_root.clone()];
-        capacity = capacity.max(super::find_hardware(backends, &job.config)?);
-        tasks.extend(backends.iter().map(|&backend| Task {
-            job: Job { backend, ..job.clone() },
-            start: &binary.launch,
-            roots: roots.clone(),
-            ignored: test.ignored.clone(),
-        }));
-    }
-
-    let mut terminal = Terminal::for_tests(tasks.len(), color, *show_output, backends);
-    for binary in suite.foreign {
-        terminal.warn(&format!(
-            "{} ({}) has a harness of its own, so its tests are not run",
-            binary.package, binary.target
-        ));
-    }
-    let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-    let workers = jobs.map_or(cores.min(capacity.filter(|_| backends.len() == 1).unwrap_or(cores)), NonZeroUsize::get);
-    let report = super::check(&tasks, workers, terminal, reports)?;
-    if report.count(Status::Skipped) == report.tests.len() {
+    let tasks = suite.tests.iter().flat_map(|test| backends.iter().map(move |&backend| (test, backend)));
+    let tasks: Vec<_> = tasks.map(|(test, backend)| task(test, backend, arguments, purpose)).collect();
+    if tasks.iter().all(|task| task.ignored.is_some() || task.job.is_skipped()) && selection.partition.is_some() {
         return Err(Error::AllSkipped);
     }
-    if backends != [Backend::Native] && !report.tests.iter().any(TestReport::was_checked) {
-        return Err(Error::NoneReachedDriver(suite::features_hint(&build)));
+    let is_ours = |task: &&Task<'_>| selection.partition.is_none_or(|it| it.has(&task.job.blank_report().full_name()));
+    let ours: Vec<&Task<'_>> = tasks.iter().filter(is_ours).collect();
+
+    let mut workers = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    for task in &ours {
+        let capacity = super::find_hardware(backends, &task.job.config)?;
+        workers = workers.min(capacity.filter(|_| backends.len() == 1).unwrap_or(workers));
     }
-    Ok(Exit::of(&report))
+    let mut terminal = Terminal::for_tests(ours.len(), color, *show_output, backends);
+    for binary in &suite.foreign {
+        let (package, target) = (&binary.package, &binary.target);
+        terminal.warn(&format!("{package} ({target}) has a harness of its own, so its tests are not run"));
+    }
+    let (mut report, error) =
+        schedule::run(&ours, jobs.map_or(workers, NonZeroUsize::get), |event| terminal.show(event));
+
+    let is_all_of = |folder: &Path| selection.takes_every_test() && build.has_every_package_in(folder);
+    let scope = Scope { jobs: tasks.iter().map(|task| &task.job).collect(), is_all_of: &is_all_of };
+    let unmatched = if purpose == Purpose::Gate { scope.unmatched(&report) } else { Vec::new() };
+    match selection.partition {
+        Some(partition) => {
+            let names =
+                tasks.iter().map(|task| format!("{} {}", task.job.blank_report().full_name(), task.job.backend));
+            report.shard = Some(partition.shard(names, unmatched));
+        }
+        None => report.unused = unmatched.into_iter().filter(|it| it.is_sure).map(|it| it.text).collect(),
+    }
+    // One shard may well have nothing to check. Then it is for `merge` to say whether any had.
+    let emptiness = report.shard.is_none().then(|| emptiness(&report, &suite::features_hint(&build))).flatten();
+    let exit = super::conclude(&report, error.or(emptiness), terminal, reports, repository_top(&build.workspace_root))?;
+    if purpose == Purpose::Baseline {
+        super::baseline::write(&scope, &report)?;
+    }
+    Ok(exit)
+}
+
+/// Nothing checked is never green.
+pub(super) fn emptiness(report: &Report, hint: &str) -> Option<Error> {
+    let is_idle = |test: &TestReport| !test.was_checked() && test.backend != Backend::Native;
+    if report.count(Status::Skipped) == report.tests.len() {
+        return Some(Error::AllSkipped);
+    }
+    report.tests.iter().all(is_idle).then(|| Error::NoneReachedDriver(hint.to_owned()))
+}
+
+fn task<'a>(test: &Test<'a>, backend: Backend, arguments: &TestArguments, purpose: Purpose) -> Task<'a> {
+    let (binary, selection) = (test.binary, &arguments.selection);
+    let job = Job {
+        package: binary.package.clone(),
+        target: binary.target.clone(),
+        flags: arguments.settings.options(),
+        roots: vec![binary.package_folder.clone(), test.config.root.clone()],
+        coverage: arguments.reports.coverage(),
+        records_baseline: purpose == Purpose::Baseline,
+        selection: selection
+            .cargo
+            .words()
+            .into_iter()
+            .chain(selection.all_tests.then(|| "--all-tests".into()))
+            .collect(),
+        ..Job::new(test.name.clone(), test.subject.clone(), backend, test.config.clone())
+    };
+    Task { job, start: &binary.launch, ignored: test.ignored.clone() }
 }

@@ -98,6 +98,7 @@ pub(super) fn bad_ptx(error: &ptx::Error, source: Option<&Source>) -> Error {
         return Code::INVALID_IMAGE.misuse("the image is neither PTX nor a fatbin", help);
     }
     let place = source.map(|source| Location {
+        path: None,
         file: source.path.clone().unwrap_or_else(|| "<ptx>".into()),
         line: error.line,
         column: None,

@@ -132,7 +132,7 @@ impl Diagnostics<'_> {
         kernel: Option<&str>,
     ) -> Result<(Rc<SourceFile>, usize, Range<usize>), String> {
         let line = place.line as usize;
-        let file = self.sources.find(&place.file, self.roots, kernel);
+        let file = self.sources.find(self.sources.name_of(place), self.roots, kernel);
         let recorded = place.text.as_deref().map(|text| printable(text.lines().next().unwrap_or_default()));
         if let Some(file) = &file
             && let Some((start, text)) = nth_line(&file.text, line)
@@ -144,7 +144,11 @@ impl Diagnostics<'_> {
         if let Some(text) = recorded
             && let Some(span) = underline(&text, place.column)
         {
-            return Ok((Rc::new(SourceFile { shown_path: place.file.clone(), text }), line, span));
+            return Ok((
+                Rc::new(SourceFile { path: PathBuf::new(), shown_path: self.sources.name_of(place).to_owned(), text }),
+                line,
+                span,
+            ));
         }
         Err(match file {
             Some(file) => {
@@ -175,11 +179,16 @@ fn nth_line(text: &str, line: usize) -> Option<(usize, &str)> {
     Some((start, lines.next()?.trim_end_matches('\n')))
 }
 
-/// From the column to the end of the line's code, or all of the code if the column is not in it.
-fn underline(line: &str, column: Option<u32>) -> Option<Range<usize>> {
+/// Without a comment or spaces at its end.
+pub(super) fn code_of(line: &str) -> &str {
     let comment =
         line.match_indices("//").map(|(at, _)| at).find(|&at| line[..at].matches('"').count().is_multiple_of(2));
-    let code = line[..comment.unwrap_or(line.len())].trim_end();
+    line[..comment.unwrap_or(line.len())].trim_end()
+}
+
+/// From the column to the end of the line's code, or all of the code if the column is not in it.
+fn underline(line: &str, column: Option<u32>) -> Option<Range<usize>> {
+    let code = code_of(line);
     let indent = code.len() - code.trim_start().len();
     let column = column.and_then(|column| (column as usize).checked_sub(1));
     let start = column.filter(|&at| (indent..code.len()).contains(&at) && code.is_char_boundary(at)).unwrap_or(indent);

@@ -1,6 +1,7 @@
 //! Reports as text for a terminal.
 
 mod diagnostic;
+mod signature;
 mod sources;
 #[cfg(feature = "table")]
 mod table;
@@ -9,5 +10,5 @@ mod text;
 pub use diagnostic::Diagnostics;
 pub use sources::Sources;
 #[cfg(feature = "table")]
-pub use table::{paint, summary, table};
-pub use text::{one_line, printable};
+pub use table::{counts, paint, result_text, summary, table};
+pub use text::{one_line, printable, without_workflow_commands};

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::printable;
+use crate::{Location, decode};
 
 /// A root may be a home folder, so the search stops after this many entries.
 const MAX_ENTRIES: usize = 200_000;
@@ -23,9 +24,12 @@ type FilesByName = HashMap<OsString, Vec<PathBuf>>;
 pub struct Sources {
     indexes: HashMap<PathBuf, FilesByName>,
     files: HashMap<PathBuf, Option<Rc<SourceFile>>>,
+    /// Places are looked up by their `path` in this folder, and nowhere else.
+    confined_to: Option<PathBuf>,
 }
 
 pub(super) struct SourceFile {
+    pub(super) path: PathBuf,
     /// Relative to the working directory where it can be, so that terminals and editors can follow it.
     pub(super) shown_path: String,
     /// With LF endings, no BOM and no control characters.
@@ -33,8 +37,28 @@ pub(super) struct SourceFile {
 }
 
 impl Sources {
+    /// For a report that may have come from elsewhere, and must not make us read outside the repository.
+    pub fn confined_to(top: &Path) -> Self {
+        Self { confined_to: Some(top.canonicalize().unwrap_or_else(|_| top.to_owned())), ..Self::default() }
+    }
+
+    /// The whole text of a file that a report names.
+    pub fn text(&mut self, path: &str) -> Option<String> {
+        self.find(path, &[], None).map(|file| file.text.clone())
+    }
+
+    pub(super) fn name_of<'a>(&self, place: &'a Location) -> &'a str {
+        place.path.as_deref().filter(|_| self.confined_to.is_some()).unwrap_or(&place.file)
+    }
+
     /// Earlier roots win. Among equal matches, one that mentions the kernel does.
     pub(super) fn find(&mut self, recorded: &str, roots: &[PathBuf], kernel: Option<&str>) -> Option<Rc<SourceFile>> {
+        if let Some(top) = &self.confined_to {
+            let path = top.join(recorded).canonicalize().ok()?;
+            // Hidden files, such as `.git/config` and `.env`, hold secrets and no kernels.
+            let is_open = path.strip_prefix(top).ok()?.iter().all(|part| !part.as_encoded_bytes().starts_with(b"."));
+            return is_open.then(|| self.read(&path)).flatten();
+        }
         let recorded = PathBuf::from(recorded.replace('\\', "/"));
         // Joining an absolute path gives that path.
         if let Some(path) = roots.iter().map(|root| root.join(&recorded)).find(|path| path.is_file()) {
@@ -69,10 +93,10 @@ impl Sources {
         let load = || {
             fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?;
             let bytes = fs::read(path).ok()?;
-            let text = printable(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
-            let here = std::env::current_dir().unwrap_or_default();
+            let text = printable(&decode(&bytes));
+            let here = self.confined_to.clone().unwrap_or_else(|| std::env::current_dir().unwrap_or_default());
             let shown = path.strip_prefix(here).unwrap_or(path).components().collect::<PathBuf>();
-            Some(Rc::new(SourceFile { shown_path: shown.to_string_lossy().into_owned(), text }))
+            Some(Rc::new(SourceFile { path: path.to_owned(), shown_path: shown.to_string_lossy().into_owned(), text }))
         };
         self.files.entry(path.to_owned()).or_insert_with(load).clone()
     }

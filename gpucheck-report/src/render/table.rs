@@ -6,11 +6,8 @@ use unicode_width::UnicodeWidthStr;
 use super::one_line;
 use crate::{Backend, Checker, CheckerStatus, Report, Status, TestReport};
 
-/// Tests that passed without using the GPU get no row, since `--all-tests` may run thousands.
 pub fn table(report: &Report) -> String {
-    let listed =
-        |test: &&TestReport| test.status != Status::Pass || test.was_checked() || test.backend == Backend::Native;
-    let tests: Vec<&TestReport> = report.tests.iter().filter(listed).collect();
+    let tests: Vec<&TestReport> = report.tests.iter().filter(|test| test.has_row()).collect();
     if tests.is_empty() {
         return String::new();
     }
@@ -29,7 +26,7 @@ pub fn table(report: &Report) -> String {
         }
         let backend = if several_backends { format!(" [{}]", test.backend) } else { String::new() };
         let name = format!("{}{}{backend}", if several_targets { "  " } else { "" }, one_line(&test.name));
-        rows.push(row(name.normal(), &|checker| cell(test.checker(checker)), result(test)));
+        rows.push(row(name.normal(), &|checker| cell(test.checker(checker)), paint(test.status, result_text(test))));
     }
     let first_total = rows.len();
     if tests.len() > 1 {
@@ -63,19 +60,25 @@ pub fn table(report: &Report) -> String {
     lines.join("\n") + "\n"
 }
 
+const COUNTED: [(Status, &str); 4] = [
+    (Status::Pass, "passed"),
+    (Status::Fail, "failed"),
+    (Status::Unsupported, "unsupported"),
+    (Status::Skipped, "skipped"),
+];
+
 /// As in "3 passed, 1 failed, 0 unsupported, 0 skipped".
+pub fn counts(report: &Report) -> String {
+    COUNTED.map(|(status, word)| format!("{} {word}", report.count(status))).join(", ")
+}
+
+/// The same in colour.
 pub fn summary(report: &Report) -> String {
-    let words = [
-        (Status::Pass, "passed"),
-        (Status::Fail, "failed"),
-        (Status::Unsupported, "unsupported"),
-        (Status::Skipped, "skipped"),
-    ];
     let part = |(status, word)| match report.count(status) {
         0 => format!("0 {word}"),
         count => paint(status, &format!("{count} {word}")).to_string(),
     };
-    words.map(part).join(", ")
+    COUNTED.map(part).join(", ")
 }
 
 /// Gives text the colour of a verdict.
@@ -88,15 +91,15 @@ pub fn paint(status: Status, text: &str) -> ColoredString {
     }
 }
 
-fn result(test: &TestReport) -> ColoredString {
-    let text = match test.status {
+/// The last column.
+pub fn result_text(test: &TestReport) -> &'static str {
+    match test.status {
         Status::Pass if test.backend == Backend::Native => "pass (native, unchecked)",
         Status::Pass if test.launches == 0 && test.backend == Backend::Sim => "pass (no launches)",
         Status::Fail if test.backend == Backend::Native => "FAIL (native, unchecked)",
         Status::Fail => "FAIL",
         status => status.name(),
-    };
-    paint(test.status, text)
+    }
 }
 
 fn cell(status: CheckerStatus) -> ColoredString {

@@ -10,11 +10,26 @@ pub fn one_line(text: &str) -> String {
     text.chars().map(visible).collect()
 }
 
+/// On GitHub Actions, defuses what the runner would obey: `::` at the start of a line, however far it is indented, and
+/// `##[` anywhere.
+pub fn without_workflow_commands(text: String) -> String {
+    if std::env::var_os("GITHUB_ACTIONS").is_none() {
+        return text;
+    }
+    // Our own diagnostics begin lines with `::: `, which names no command.
+    let is_command = |line: &str| line.trim_start().starts_with("::") && !line.trim_start().starts_with("::: ");
+    let lines =
+        text.split_inclusive('\n').map(|line| if is_command(line) { format!("|{line}") } else { line.to_owned() });
+    lines.collect::<String>().replace("##[", "## [")
+}
+
 fn visible(c: char) -> char {
     match c {
         // Unicode's Control Pictures block has one picture for each ASCII control, in the same order.
         '\0'..='\u{1f}' => char::from_u32(0x2400 + u32::from(c)).unwrap_or(char::REPLACEMENT_CHARACTER),
-        '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+        '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
+            char::REPLACEMENT_CHARACTER
+        }
         _ => c,
     }
 }

@@ -1,20 +1,22 @@
 //! One test or program, from its settings to its report.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use gpucheck_report::protocol::{FOLDER_VARIABLE, SETTINGS_FILE, Settings};
+use gpucheck_report::protocol::{CoverageLevel, FOLDER_VARIABLE, SETTINGS_FILE, Settings};
 use gpucheck_report::spec::Spec;
-use gpucheck_report::{Backend, Checker, TestReport};
+use gpucheck_report::{Backend, Checker, Finding, TestReport};
 use gpucheck_sanitizer::Log;
 
 use super::libraries::{check_environment, hardware_environment, native_environment};
 use super::process::Supervision;
 use super::verdict::{Ending, Judge, Observed};
-use super::{BACKEND_VARIABLE, Config, Error, Journal, Options, Start, TEST_VARIABLE, folder, hardware, replay};
+use super::{
+    BACKEND_VARIABLE, Config, Error, Journal, Options, Override, Start, TEST_VARIABLE, folder, hardware, replay, review,
+};
 use crate::body::{Body, OUTPUT_START};
 
 /// The simulator bounds a runaway kernel by itself, but only a clock can end a hang on the host.
@@ -31,7 +33,12 @@ pub struct Job {
     pub subject: Subject,
     pub backend: Backend,
     pub flags: Options,
-    pub config: Config,
+    pub config: Arc<Config>,
+    /// Where its source files are, the likeliest place first.
+    pub roots: Vec<PathBuf>,
+    pub coverage: CoverageLevel,
+    /// Every error counts as baselined, so that all the schedules run.
+    pub records_baseline: bool,
     /// For the replay command: the flags that select this test's binary, or a program and its arguments.
     pub selection: Vec<String>,
 }
@@ -42,24 +49,45 @@ pub enum Subject {
     /// An ordinary `#[test]` of the standard harness, which need not use the GPU.
     PlainTest(Spec),
     /// Keeps its own stdin, stdout and stderr.
-    Program,
+    Program(Spec),
 }
 
 impl Subject {
     pub fn spec(&self) -> &Spec {
-        static NOTHING: LazyLock<Spec> = LazyLock::new(Spec::default);
-        match self {
-            Self::GpuTest(spec) | Self::PlainTest(spec) => spec,
-            Self::Program => &NOTHING,
-        }
+        let (Self::GpuTest(spec) | Self::PlainTest(spec) | Self::Program(spec)) = self;
+        spec
+    }
+
+    pub(crate) fn is_program(&self) -> bool {
+        matches!(self, Self::Program(_))
     }
 }
 
 impl Job {
     /// One that belongs to no package, with no flags.
-    pub fn new(name: String, subject: Subject, backend: Backend, config: Config) -> Self {
-        let (package, target) = Default::default();
-        Self { package, target, name, subject, backend, flags: Options::default(), config, selection: Vec::new() }
+    pub fn new(name: String, subject: Subject, backend: Backend, config: Arc<Config>) -> Self {
+        let (package, target, flags, roots, coverage, records_baseline, selection) = Default::default();
+        Self { package, target, name, subject, backend, flags, config, roots, coverage, records_baseline, selection }
+    }
+
+    /// Those of `gpucheck.toml` that are about this test, the weakest first.
+    pub(super) fn overrides(&self) -> impl Iterator<Item = &Override> {
+        self.config.overrides.iter().filter(|rule| rule.applies_to(&self.package, &self.name))
+    }
+
+    /// With the `expect` and `skip` of its overrides.
+    fn overridden(&self) -> Self {
+        let mut job = self.clone();
+        let (Subject::GpuTest(spec) | Subject::PlainTest(spec) | Subject::Program(spec)) = &mut job.subject;
+        for rule in self.overrides() {
+            spec.expect.extend_from_slice(&rule.expect);
+            spec.skip.extend_from_slice(&rule.skip);
+        }
+        job
+    }
+
+    pub fn is_skipped(&self) -> bool {
+        self.overridden().subject.spec().skipped_on(self.backend).is_some()
     }
 
     /// The report of a test that is not run.
@@ -69,11 +97,17 @@ impl Job {
 
     /// Runs each schedule until one does not pass. For a test, `start` is its binary with no arguments.
     pub fn run(&self, start: &Start, interrupt: &AtomicBool) -> Result<TestReport, Error> {
+        self.overridden().run_as_it_is(start, interrupt)
+    }
+
+    pub(super) fn run_as_it_is(&self, start: &Start, interrupt: &AtomicBool) -> Result<TestReport, Error> {
         let spec = self.subject.spec();
         if let Some(reason) = spec.skipped_on(self.backend) {
             return Ok(self.skip(reason));
         }
-        let options = self.flags.clone().or(Options::of_attribute(spec)).or(self.config.options.clone());
+        let configured =
+            self.overrides().fold(self.config.options.clone(), |weaker, rule| rule.options.clone().or(weaker));
+        let options = self.flags.clone().or(Options::of_attribute(spec)).or(configured);
         let is_on = |checker: &Checker| {
             options.checkers.as_ref().is_none_or(|chosen| chosen.0.contains(checker))
                 || spec.expect.iter().any(|pattern| pattern.what.checker() == *checker)
@@ -84,12 +118,14 @@ impl Job {
             on_fault: options.on_fault.unwrap_or_default(),
             device: options.device.map(|device| device.0),
             device_count: options.devices.unwrap_or(1),
+            coverage: self.coverage,
             ..Settings::default()
         };
         let schedules = if self.backend == Backend::Sim { options.schedules.unwrap_or(1) } else { 1 };
 
         let started = Instant::now();
-        let mut judge = Judge::new(&self.subject, settings.checkers.clone(), self.blank_report());
+        let review = |findings: &mut [Finding]| review::findings(self, findings);
+        let mut judge = Judge::new(&self.subject, settings.checkers.clone(), &review, self.blank_report());
         for _ in 0..schedules {
             let observed = if self.backend == Backend::Hardware {
                 hardware::observe(self, start, &mut settings, options.timeout, interrupt)?
@@ -104,17 +140,20 @@ impl Job {
             }
             settings.seed = settings.seed.wrapping_add(1);
         }
-        Ok(TestReport { duration_ms: milliseconds(started.elapsed()), ..judge.finish() })
+        let mut report = TestReport { duration_ms: milliseconds(started.elapsed()), ..judge.finish() };
+        review::coverage(self, &mut report.coverage);
+        Ok(report)
     }
 
     /// The verdict on a run that somebody else made under compute-sanitizer.
     pub fn judge_saved(&self, log: Log) -> TestReport {
-        let mut judge = Judge::new(&self.subject, Checker::OPTIONAL.to_vec(), self.blank_report());
+        let (job, review) = (self.overridden(), |findings: &mut [Finding]| review::findings(self, findings));
+        let mut judge = Judge::new(&job.subject, Checker::OPTIONAL.to_vec(), &review, self.blank_report());
         judge.add(hardware::of_saved_log(log), 0, None);
         judge.finish()
     }
 
-    fn blank_report(&self) -> TestReport {
+    pub fn blank_report(&self) -> TestReport {
         TestReport::skipped(&self.package, &self.target, &self.name, self.backend)
     }
 
@@ -128,7 +167,7 @@ impl Job {
         timeout: Option<Duration>,
         interrupt: &AtomicBool,
     ) -> Result<Observed, Error> {
-        let is_test = !matches!(self.subject, Subject::Program);
+        let is_test = !self.subject.is_program();
         self.prepare(start, &mut command, folder)?;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         settings.deadline_ms = timeout.map(|timeout| milliseconds(now + timeout));
@@ -155,7 +194,7 @@ impl Job {
                 (Body::read(folder), output.to_owned())
             }
             Subject::PlainTest(_) => (plain_test_body(&finished.output), finished.output),
-            Subject::Program => (Body::Returned, finished.output),
+            Subject::Program(_) => (Body::Returned, finished.output),
         };
         let is_gpu_test = matches!(self.subject, Subject::GpuTest(_));
         Ok(Observed { exit_code: finished.status.code(), overrun, output, is_gpu_test, ..Observed::new(ending, body) })
@@ -171,7 +210,7 @@ impl Job {
         // TMPDIR may be relative, and the program may change its directory.
         let folder = std::path::absolute(folder).map_err(Error::io("find the temporary folder"))?;
         command.env(FOLDER_VARIABLE, folder).env(BACKEND_VARIABLE, self.backend.name());
-        if let Subject::Program = self.subject {
+        if self.subject.is_program() {
             command.env_remove(TEST_VARIABLE);
         } else {
             command.args(["--exact", &self.name, "--include-ignored", "--nocapture", "--color", "never"]);

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gpucheck_report::protocol::{Event, JOURNAL_EXTENSION, TALLY_EXTENSION, Tally, VERSION};
-use gpucheck_report::{Finding, Unsupported};
+use gpucheck_report::{Coverage, Finding, Unsupported};
 
 /// What one process's driver said.
 #[derive(Debug, Default)]
@@ -21,6 +21,7 @@ pub(crate) struct Journal {
     /// That compute-sanitizer left errors out, which matters only if those that it printed are excused.
     pub(crate) unprinted: Option<String>,
     pub(crate) notes: Vec<String>,
+    pub(crate) coverage: Coverage,
     pub(crate) tally: Tally,
     /// The exit handler ran, so leaks have been reported.
     pub(crate) exited: bool,
@@ -79,6 +80,12 @@ impl Journal {
                         journal.findings[position].count = count;
                     }
                 }
+                Event::Picture { id, picture } => {
+                    if let Some(&position) = positions.get(&id) {
+                        journal.findings[position].picture = picture;
+                    }
+                }
+                Event::Coverage { coverage } => journal.coverage.absorb(coverage),
                 Event::Unsupported { unsupported } => journal.gaps.push(unsupported),
                 Event::Note { text } => journal.notes.push(text),
                 Event::Reset => {

@@ -16,10 +16,11 @@ mod options;
 mod output;
 mod process;
 mod replay;
+mod review;
 mod start;
 mod verdict;
 
-pub use config::{Config, project_root};
+pub use config::{Allow, Baseline, Config, Entry, Override, project_root, repository_top};
 pub use error::Error;
 pub use hardware::{Gpus, Hardware, Sanitizer};
 pub use job::{Job, Subject};

@@ -24,6 +24,8 @@ pub(super) fn complete(journals: &mut Vec<Journal>, folder: &Path) {
 pub(super) fn restore_sources(journals: &mut [Journal], folder: &Path) {
     let (mut places, mut sentences) = (Vec::<&mut Location>::new(), Vec::<&mut String>::new());
     for journal in journals {
+        // Such a source is in no file, so its lines could not be shown.
+        journal.coverage.files.retain(|file, _| Kept::parse(file).is_none());
         for finding in journal.findings.iter_mut().chain(&mut journal.last_taken) {
             places.extend(finding.locations.iter_mut().chain(&mut finding.related));
             sentences.extend(finding.notes.iter_mut().chain(&mut finding.help).chain([&mut finding.message]));

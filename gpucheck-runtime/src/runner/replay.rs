@@ -12,6 +12,7 @@ pub(super) fn command(job: &Job, seed: u64, several_schedules: bool) -> String {
     let is_simulated = job.backend == Backend::Sim;
     let settings = [
         ("--backend", (!is_simulated).then(|| job.backend.to_string())),
+        ("--check-profile", job.config.profile.clone()),
         ("--checkers", checkers.as_ref().map(ToString::to_string)),
         ("--timeout", timeout.map(format_timeout)),
         ("--on-fault", on_fault.map(|mode| if mode == OnFault::Error { "error" } else { "continue" }.to_owned())),
@@ -23,7 +24,7 @@ pub(super) fn command(job: &Job, seed: u64, several_schedules: bool) -> String {
     let settings = settings.iter().filter_map(|(flag, value)| Some([*flag, value.as_deref()?])).flatten();
     let selection = job.selection.iter().map(String::as_str);
     let words: Vec<&str> = match &job.subject {
-        Subject::Program => ["run"].into_iter().chain(settings).chain(["--"]).chain(selection).collect(),
+        Subject::Program(_) => ["run"].into_iter().chain(settings).chain(["--"]).chain(selection).collect(),
         Subject::GpuTest(_) | Subject::PlainTest(_) => {
             let ignored = job.subject.spec().ignore.is_some().then_some("--include-ignored");
             selection.chain(ignored).chain(settings).chain(["--exact", &job.name]).collect()

@@ -4,6 +4,7 @@ use gpucheck_report::protocol::Event;
 use gpucheck_report::{Checker, Finding, Kind, Severity, Unsupported};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::sketch::{Sighting, Sketch};
 use crate::{Call, Host};
 
 /// Tells a repeat cheaply, before any words are made. Several keys may still prove to be one finding.
@@ -48,7 +49,8 @@ struct Identity {
 
 struct Counter {
     count: u64,
-    recorded: u64,
+    is_changed: bool,
+    sketch: Sketch,
 }
 
 pub(crate) struct Findings {
@@ -91,13 +93,33 @@ impl Findings {
 
     /// `describe` runs only the first time that the key is met.
     pub(crate) fn report(&mut self, key: Key, count: u64, describe: impl FnOnce(&mut dyn Host) -> Finding) {
+        self.count(key, count, describe);
+    }
+
+    /// The same for the lanes of a warp, which go into the finding's picture.
+    pub(crate) fn report_lanes(
+        &mut self,
+        key: Key,
+        sighting: Sighting,
+        describe: impl FnOnce(&mut dyn Host) -> Finding,
+    ) {
+        if let Some(id) = self.count(key, sighting.lanes.count(), describe) {
+            self.repeat(id, 0);
+            self.counters[id as usize].sketch.add(sighting);
+        }
+    }
+
+    fn count(&mut self, key: Key, count: u64, describe: impl FnOnce(&mut dyn Host) -> Finding) -> Option<u32> {
         if let Some(&id) = self.by_key.get(&key) {
             self.repeat(id, count);
-        } else if self.wants(key.kind) {
+            return Some(id);
+        }
+        self.wants(key.kind).then(|| {
             let finding = Finding { count, ..describe(self.host()) };
             let id = self.fold(finding);
             self.by_key.insert(key, id);
-        }
+            id
+        })
     }
 
     /// A fault of a host call, which is located at that call.
@@ -130,14 +152,18 @@ impl Findings {
         }
         let id = self.counters.len() as u32;
         self.by_identity.insert(identity, id);
-        self.counters.push(Counter { count: finding.count, recorded: finding.count });
+        self.counters.push(Counter {
+            count: finding.count,
+            is_changed: false,
+            sketch: Sketch::of(finding.picture.clone()),
+        });
         self.host.record(Event::Finding { id, finding: Box::new(finding) });
         id
     }
 
     fn repeat(&mut self, id: u32, count: u64) {
         let counter = &mut self.counters[id as usize];
-        if counter.count == counter.recorded {
+        if !std::mem::replace(&mut counter.is_changed, true) {
             self.changed.push(id);
         }
         counter.count += count;
@@ -147,8 +173,11 @@ impl Findings {
     pub(crate) fn flush(&mut self) {
         for id in self.changed.drain(..) {
             let counter = &mut self.counters[id as usize];
-            counter.recorded = counter.count;
+            counter.is_changed = false;
             self.host.record(Event::Count { id, count: counter.count });
+            if counter.sketch.picture.threads.is_some() {
+                self.host.record(Event::Picture { id, picture: counter.sketch.picture.clone() });
+            }
         }
     }
 

@@ -5,6 +5,8 @@
 mod findings;
 pub(crate) mod init;
 pub(crate) mod race;
+mod sketch;
 pub(crate) mod undefined;
 
 pub(crate) use findings::{Findings, Key, Origin};
+pub(crate) use sketch::{Sighting, Touch};

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use gpucheck_report::Unsupported;
+use gpucheck_report::protocol::{CoverageLevel, Event};
 
 use super::stream::Work;
 use crate::check::race::Operation;
 use crate::exec::{self, Environment};
 use crate::program::Program;
-use crate::{Call, Kernel, Owner, Simulator, StickyError, StreamId};
+use crate::{Call, Kernel, Owner, Simulator, StickyError, StreamId, coverage};
 
 /// A launch whose shape the driver has checked against the device and the [`crate::KernelInfo`].
 #[derive(Clone, Debug)]
@@ -54,6 +55,11 @@ impl Simulator {
         self.note_unmarked_pool(&program, &launch.arguments);
         let Self { settings, findings, memory, timeline, .. } = self;
         let outcome = exec::run(Environment { settings, findings, memory, timeline }, &program, &launch, operation);
+        if self.settings.coverage > CoverageLevel::None
+            && let Some(coverage) = coverage::after_launch(&program, self.settings.coverage == CoverageLevel::Lines)
+        {
+            self.record(Event::Coverage { coverage });
+        }
         self.sticky_error = outcome.error;
         outcome.nanoseconds
     }

@@ -4,9 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gpucheck_ptx::{self as ptx, Constant, Linkage, Space};
-use gpucheck_report::Unsupported;
+use gpucheck_report::protocol::{CoverageLevel, Event};
+use gpucheck_report::{Coverage, Unsupported};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::diagnose::demangle;
 use crate::memory::{AllocId, address};
 use crate::program::{Program, Text};
 use crate::{Call, MemoryKind, Owner, Simulator, lower};
@@ -109,6 +111,9 @@ impl Simulator {
                 let bits = u128::from(module.evaluate(variable, value));
                 store.bytes.get_mut()[*index as usize * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
             }
+        }
+        if self.settings.coverage > CoverageLevel::None {
+            self.record(Event::Coverage { coverage: module.coverage(self.settings.coverage) });
         }
         self.modules.push(Some(module));
         Ok(ModuleId(self.modules.len() as u32 - 1))
@@ -223,6 +228,18 @@ fn bytes_in<'a>(space: Space, variables: impl IntoIterator<Item = &'a ptx::Varia
 }
 
 impl Module {
+    /// With nothing run yet.
+    fn coverage(&self, level: CoverageLevel) -> Coverage {
+        let kernels =
+            self.functions.iter().map(|function| &function.syntax).filter(|it| it.is_kernel && it.is_defined());
+        let mut coverage = Coverage::default();
+        coverage.kernels.extend(kernels.map(|kernel| (demangle(&kernel.name), 0)));
+        if level == CoverageLevel::Lines {
+            lower::add_all_lines(self, &mut coverage);
+        }
+        coverage
+    }
+
     fn add(&mut self, source: Source, newest_target: Option<u32>) -> Result<(), ptx::Error> {
         let (mut sizes, mut validator) = (FxHashMap::default(), lower::Validator::default());
         let syntax = ptx::parse(&source.text, |module, function, body| {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use gpucheck_report::{Finding, Kind};
+use gpucheck_report::{Bytes, Finding, Kind};
 
 use super::{demangle, line_of};
 use crate::check::race::Class;
@@ -92,6 +92,8 @@ impl Object<'_> {
     /// The same, but with no regard to its pieces.
     pub(super) fn annotate_whole(&self, host: &mut dyn Host, finding: &mut Finding, offset: i64, bytes: u64) {
         finding.notes.insert(0, format!("bytes {offset}..{} of {self}", i128::from(offset) + i128::from(bytes)));
+        finding.picture.bytes =
+            Some(Bytes { length: self.bytes(), from: offset, to: offset.saturating_add_unsigned(bytes) });
         self.add_history(host, finding);
     }
 

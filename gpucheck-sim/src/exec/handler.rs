@@ -112,6 +112,9 @@ fn guard(machine: &mut Machine<'_>, op: &Op) {
     let truths = machine.row(op.rows[0]).truths();
     let is_negated = matches!(machine.program.detail(op.detail).action, Action::Guard { negated: true });
     machine.activate(if is_negated { machine.group - truths } else { machine.group & truths });
+    if machine.active.any() {
+        machine.program.reached.mark(op.detail);
+    }
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@ use super::grid::LaunchState;
 use super::resolve::Target;
 use super::warp::WarpState;
 use crate::check::race::{Order, Reach, Timeline};
-use crate::check::{Findings, Key};
+use crate::check::{Findings, Key, Sighting, Touch};
 use crate::diagnose::{self, Thread};
 use crate::isa::Modifiers;
 use crate::lanes::{Lanes, Row};
@@ -175,7 +175,21 @@ impl Machine<'_> {
         describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
     ) {
         let place = self.user_place(place, lanes.first());
-        self.report_as(Key::new(kind, self.program.origin(place)), lanes, place, describe);
+        self.report_as(Key::new(kind, self.program.origin(place)), lanes, place, None, describe);
+    }
+
+    /// The same for an access.
+    #[inline]
+    pub(super) fn report_access(
+        &mut self,
+        kind: Kind,
+        lanes: Lanes,
+        place: u32,
+        touch: Touch,
+        describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
+    ) {
+        let place = self.user_place(place, lanes.first());
+        self.report_as(Key::new(kind, self.program.origin(place)), lanes, place, Some(touch), describe);
     }
 
     #[inline]
@@ -184,12 +198,16 @@ impl Machine<'_> {
         key: Key,
         lanes: Lanes,
         place: u32,
+        touch: Option<Touch>,
         describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
     ) {
+        let block = (self.launch.record.operation.stamp, self.block.order.index);
+        let warp = self.warp.order.first_thread as usize / 32;
+        let sighting = Sighting { block, shape: self.launch.record.block, warp, lanes, touch };
         let thread = self.warp.order.first_thread + lanes.first() as u32;
         let thread = Thread { launch: &self.launch.record, block: self.block.order.index, thread, place };
         let scene = Scene { memory: self.memory, launch: self.launch, block: self.block, warp: self.warp };
-        self.findings.report(key, lanes.count(), |host| describe(host, thread, scene));
+        self.findings.report_lanes(key, sighting, |host| describe(host, thread, scene));
     }
 
     /// Ends the launch. Whatever is left of the instruction does nothing.

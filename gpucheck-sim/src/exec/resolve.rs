@@ -9,8 +9,8 @@ use gpucheck_report::Kind;
 use super::Machine;
 use super::machine::Scene;
 use crate::StickyError;
-use crate::check::Key;
 use crate::check::race::{Conflict, Offsets, WarpAccess, Witness};
+use crate::check::{Key, Touch};
 use crate::diagnose::{self, BadAccess, Object};
 use crate::lanes::{HALF, Lanes, Row, is_in_halves, opaque, truth};
 use crate::memory::address::{self, LOCAL_WINDOW, Region, SHARED_WINDOW, Window};
@@ -22,6 +22,16 @@ pub(super) enum Target {
     Allocation(AllocId),
     Shared(usize),
     Local,
+}
+
+impl Target {
+    pub(super) fn number(self) -> u64 {
+        match self {
+            Self::Allocation(AllocId(index)) => !u64::from(index),
+            Self::Shared(index) => 1 + index as u64,
+            Self::Local => 0,
+        }
+    }
 }
 
 /// The lanes of an access that go to one target.
@@ -72,7 +82,7 @@ pub(super) fn next_part<'a>(
     let Some((target, offset, room)) = locate(machine, access, generic, first) else {
         let faulting = lanes_overrunning(machine, access, address, lanes, generic).unwrap_or(Lanes::only(first));
         *pending -= faulting;
-        report_invalid(machine, access, generic, faulting, pending);
+        report_invalid_rows(machine, access, address, faulting, pending);
         return Err(faulting);
     };
     let span = Span::new([low[first], high[first]], offset, room, access.class.size);
@@ -248,16 +258,36 @@ fn lanes_overrunning(
     is_allowed.then(|| lanes & Lanes::from_fn(|lane| (high[lane] == high[first]) & (offset(lane) > last)))
 }
 
+#[cold]
+#[inline(never)]
+fn report_invalid_rows(
+    machine: &mut Machine<'_>,
+    access: &Access,
+    address: &[RowId],
+    lanes: Lanes,
+    pending: &mut Lanes,
+) {
+    let [low, high] = [address[0], address[1]].map(|row| *machine.row(row));
+    report_invalid(
+        machine,
+        access,
+        |lane| access.generic(u64::from(low[lane]) | u64::from(high[lane]) << 32),
+        lanes,
+        pending,
+    );
+}
+
 /// The lanes all make the same mistake as the first. Empties `pending` if the launch stops here.
 #[cold]
 #[inline(never)]
 pub(super) fn report_invalid(
     machine: &mut Machine<'_>,
     access: &Access,
-    generic: u64,
+    address_of: impl Fn(usize) -> u64,
     lanes: Lanes,
     pending: &mut Lanes,
 ) {
+    let generic = address_of(lanes.first());
     let (place, lane) = (machine.program.sites[access.site as usize].place, lanes.first());
     let scene = Scene { memory: machine.memory, launch: machine.launch, block: machine.block, warp: machine.warp };
     let kind = match scene.nearest(generic, lane).filter(|(object, _)| !access.is_global || object.is_allocation()) {
@@ -277,7 +307,12 @@ pub(super) fn report_invalid(
         machine.launch.last_host_page = Some((generic >> 12, kind));
     }
     if !machine.excused.has(lane) {
-        machine.report(kind, lanes, place, |host, thread, scene| {
+        let object = match address::region(generic) {
+            Region::Slot(index) => !(index as u64),
+            _ => generic >> 21,
+        };
+        let touch = Touch::of(object, lanes, address_of);
+        machine.report_access(kind, lanes, place, touch, |host, thread, scene| {
             let (nearest, argument) = (scene.nearest(generic, lane), scene.argument_near(generic));
             diagnose::bad_access(
                 host,
@@ -321,7 +356,8 @@ pub(super) fn report_races(
             continue;
         }
         let key = Key::new(kind, machine.program.origin(place)).against(conflict.earlier.origin());
-        machine.report_as(key, Lanes::only(lane), place, |host, thread, scene| {
+        let touch = Touch::of(target.number(), Lanes::only(lane), |_| conflict.offset as u64);
+        machine.report_as(key, Lanes::only(lane), place, Some(touch), |host, thread, scene| {
             diagnose::race(host, thread, access.class, &scene.object(target), &conflict)
         });
     }

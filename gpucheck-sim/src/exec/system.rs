@@ -112,7 +112,7 @@ impl Reader<'_, '_> {
     fn read(&mut self, address: u64, size: u8) -> Option<u64> {
         let access = Access::generic_of(Class { effect: Effect::Read, scope: None, size }, self.site);
         let Some((target, offset, _)) = resolve::locate(self.machine, &access, address, self.lane) else {
-            resolve::report_invalid(self.machine, &access, address, Lanes::only(self.lane), &mut { Lanes::NONE });
+            resolve::report_invalid(self.machine, &access, |_| address, Lanes::only(self.lane), &mut { Lanes::NONE });
             return None;
         };
         let (range, (store, ..)) = (offset as usize..offset as usize + usize::from(size), self.machine.open(target));

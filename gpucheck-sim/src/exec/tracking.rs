@@ -10,6 +10,7 @@ use super::machine::Scene;
 use super::resolve::{Part, Target};
 use super::warp::WarpState;
 use super::{Machine, padding};
+use crate::check::Touch;
 use crate::check::undefined::{self, Provenance, Undefined};
 pub(super) use crate::diagnose::Use;
 use crate::diagnose::{self, UnwrittenLoad};
@@ -161,7 +162,8 @@ pub(super) fn load_unwritten(machine: &mut Machine<'_>, access: &Access, part: &
     let blank = if is_global { lanes - padded } else { Lanes::NONE };
     if blank.any() {
         let offset = part.start(blank.first());
-        machine.report(Kind::UninitRead, blank, place, |host, thread, scene| {
+        let touch = Touch::of(part.target.number(), blank, |lane| part.start(lane) as u64);
+        machine.report_access(Kind::UninitRead, blank, place, touch, |host, thread, scene| {
             diagnose::unwritten_load(host, thread, access.class, &scene.object(part.target), offset)
         });
         if access.class.writes() {

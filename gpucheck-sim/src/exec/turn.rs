@@ -75,6 +75,7 @@ fn run_group(machine: &mut Machine<'_>, Group { mut at, lanes, .. }: Group, pati
     loop {
         let block = &program.blocks[at as usize];
         let ops = &program.ops[block.ops.clone()];
+        program.reached.mark(block.detail);
         machine.steps += ops.len() as u64 + 1;
         let mut rest = ops.iter();
         if !machine.warp.is_tracked() {

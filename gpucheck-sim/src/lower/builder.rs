@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use gpucheck_ptx::{self as ptx, Body, Guard, Instruction, LabelTarget, Operand, Space, Type};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::ir::{Block, Gap, Lowered, Plane, Routine, Step};
 use super::packed::is_packed;
 use super::parameter::Home;
 use super::{Tables, place};
 use crate::check::race::Reach;
+use crate::coverage;
 use crate::device::{Module, Unit};
 use crate::isa::{self, LaneOp, Modifiers};
 use crate::program::{Action, End, Preset};
@@ -43,13 +44,7 @@ pub(super) struct Builder<'a> {
 pub(super) fn build(module: &Module, function: usize, tables: &mut Tables) -> Result<Routine, ptx::Error> {
     let (syntax, unit) = (&module.functions[function].syntax, &module.units[module.functions[function].unit]);
     let body = syntax.body(&unit.text.text)?;
-    let libraries: FxHashSet<_> = unit
-        .text
-        .files
-        .iter()
-        .filter(|(_, path)| gpucheck_report::is_library_file(path))
-        .map(|(&file, _)| file)
-        .collect();
+    let libraries = place::libraries(&unit.text);
     let mut builder = Builder {
         module,
         unit,
@@ -85,6 +80,7 @@ pub(super) fn build(module: &Module, function: usize, tables: &mut Tables) -> Re
     }
     builder.registers = body.registers.iter().map(|register| builder.planes_for(register.ty)[0]).collect();
     builder.declare_variables();
+    let mut owners = Vec::new();
     for (index, instruction) in body.instructions.iter().enumerate() {
         builder.enter_label(index);
         let places = &mut builder.tables.places;
@@ -92,25 +88,35 @@ pub(super) fn build(module: &Module, function: usize, tables: &mut Tables) -> Re
         places.push(place::place(&unit.text, &body, instruction.line, instruction.position, places.last(), |file| {
             libraries.contains(&file)
         }));
-        builder.guarded(instruction);
+        let place = builder.place;
+        owners
+            .extend(builder.guarded(instruction).filter(|_| coverage::counts(instruction)).map(|block| (block, place)));
     }
     builder.enter_label(body.instructions.len());
     builder.leave();
+    for (block, place) in owners {
+        builder.routine.blocks[block as usize].places.push(place);
+    }
     Ok(builder.routine)
 }
 
 impl<'a> Builder<'a> {
-    fn guarded(&mut self, instruction: &'a Instruction<'a>) {
+    /// Gives the block with which the instruction runs. None if that is up to a guard's step.
+    fn guarded(&mut self, instruction: &'a Instruction<'a>) -> Option<u32> {
         self.first_temporary = self.routine.planes;
-        let Some(Guard { predicate, negated }) = instruction.guard else { return self.instruction(instruction) };
-        let predicate = self.registers[predicate.0 as usize];
         let (start, block) = (self.steps.len(), self.current);
+        let Some(Guard { predicate, negated }) = instruction.guard else {
+            self.instruction(instruction);
+            return Some(block);
+        };
+        let predicate = self.registers[predicate.0 as usize];
         if let ("bra", [Operand::Label(label)]) = (instruction.opcode(), &instruction.operands[..])
             && let Ok(target) = self.label_block(*label)
         {
             let next = self.new_block();
             self.branch(predicate, negated, target, next);
-            return self.current = next;
+            self.current = next;
+            return Some(block);
         }
         self.push(Action::Guard { negated }, &[], &[predicate]);
         self.is_guarded = true;
@@ -119,7 +125,8 @@ impl<'a> Builder<'a> {
         if self.current == block
             && !self.steps[start + 1..].iter().any(|step| matches!(step.action, Action::Guard { .. }))
         {
-            return self.push(Action::Unguard, &[], &[]);
+            self.push(Action::Unguard, &[], &[]);
+            return None;
         }
         // It ends a block or has guards of its own, so the lanes that skip it branch around it.
         let (after, inner) = (self.new_block(), self.new_block());
@@ -129,6 +136,7 @@ impl<'a> Builder<'a> {
         self.current = block;
         self.branch(predicate, negated, inner, after);
         self.current = after;
+        Some(inner)
     }
 
     fn branch(&mut self, predicate: Plane, negated: bool, taken: u32, other: u32) {
@@ -226,13 +234,14 @@ impl<'a> Builder<'a> {
 
     fn new_block(&mut self) -> u32 {
         let last = self.step(Action::End, &[], &[]);
-        self.routine.blocks.push(Block { steps: Vec::new(), end: End::Exit, last, next: None });
+        self.routine.blocks.push(Block { steps: Vec::new(), end: End::Exit, last, next: None, places: Vec::new() });
         self.routine.blocks.len() as u32 - 1
     }
 
     fn finish(&mut self, end: End, outputs: &[Plane], inputs: &[Plane], next: Option<u32>) {
         let last = self.step(Action::End, outputs, inputs);
-        self.routine.blocks[self.current as usize] = Block { steps: std::mem::take(&mut self.steps), end, last, next };
+        self.routine.blocks[self.current as usize] =
+            Block { steps: std::mem::take(&mut self.steps), end, last, next, places: Vec::new() };
     }
 
     /// A loop inside one instruction. `condition` gives a predicate.

@@ -28,5 +28,5 @@ pub(super) fn hoist(routine: &mut Routine, presets: &[Preset], is_plain: bool) {
     }
     routine.blocks.iter_mut().for_each(|block| block.retarget(|target| target + 1));
     let last = Step { outputs: Vec::new(), inputs: Vec::new(), ..routine.blocks[0].last.clone() };
-    routine.blocks.insert(0, Block { steps, end: End::Jump, last, next: Some(1) });
+    routine.blocks.insert(0, Block { steps, end: End::Jump, last, next: Some(1), places: Vec::new() });
 }

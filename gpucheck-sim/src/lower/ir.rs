@@ -57,6 +57,8 @@ pub(super) struct Block {
     /// The end's operands.
     pub(super) last: Step,
     pub(super) next: Option<u32>,
+    /// Of the instructions that run whenever it does, though their steps may be moved or removed.
+    pub(super) places: Vec<u32>,
 }
 
 impl Block {

@@ -35,8 +35,10 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::call::is_system_call;
 use self::ir::{Plane, Routine};
 pub(crate) use self::operand::literal_bits;
+pub(crate) use self::place::add_all_lines;
 pub(crate) use self::validate::Validator;
 use crate::check::race::{MAX_SITES, Reach};
+use crate::coverage::Reached;
 use crate::device::Module;
 use crate::diagnose::demangle;
 use crate::exec::handler_for;
@@ -111,11 +113,13 @@ pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool) -> Result<Pr
         sites,
         places,
         reach,
+        reached: Reached::default(),
     };
     for (function, routine) in routines {
         emit(&mut program, &routine, address::of_function(module.id, function))
             .ok_or_else(|| too_large("a kernel that needs more than 65,535 registers at once"))?;
     }
+    program.reached.make_room(program.details.len());
     Ok(program)
 }
 
@@ -183,6 +187,10 @@ fn emit(program: &mut Program, routine: &Routine, address: u64) -> Option<()> {
             rows.iter_mut().zip(step.outputs.iter().chain(&step.inputs)).for_each(|(row, plane)| *row = row_of(plane));
             if !matches!(step.action, Action::Copy) || rows[0] != rows[1] {
                 let detail = add_detail(program, step);
+                program
+                    .reached
+                    .places
+                    .extend(matches!(step.action, Action::Guard { .. }).then_some((step.place, detail)));
                 program.ops.push(Op { run: handler_for(&step.action, program.is_plain), rows, detail });
             }
         }
@@ -192,6 +200,7 @@ fn emit(program: &mut Program, routine: &Routine, address: u64) -> Option<()> {
             end => end.clone(),
         };
         let (detail, input) = (add_detail(program, &block.last), block.last.inputs.first().map_or(0, row_of));
+        program.reached.places.extend(block.places.iter().map(|&place| (place, detail)));
         let shuffle = fixed_shuffle(&end, program.detail(detail), &program.presets).filter(|_| !program.is_plain);
         program.blocks.push(BasicBlock {
             shuffle,

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use gpucheck_ptx::Body;
+use gpucheck_report::{Coverage, is_library_file};
+use rustc_hash::FxHashSet;
 
+use crate::coverage;
+use crate::device::{Module, Unit};
 use crate::program::{Place, SourceLine, Text};
 
 /// `previous` supplies the line of an instruction that the compiler gave none.
@@ -26,4 +30,28 @@ pub(super) fn place(
         None => previous.map_or((None, None), |previous| (previous.source, previous.caller)),
     };
     Place { text: Arc::clone(text), ptx_line, source, is_users, caller }
+}
+
+/// The numbers of the files that are not the user's own.
+pub(super) fn libraries(text: &Text) -> FxHashSet<u32> {
+    text.files.iter().filter(|(_, path)| is_library_file(path)).map(|(&file, _)| file).collect()
+}
+
+/// Adds every line that some function of the module has code for, as not reached.
+pub(crate) fn add_all_lines(module: &Module, coverage: &mut Coverage) {
+    for (index, Unit { text, .. }) in module.units.iter().enumerate().filter(|(_, unit)| !unit.text.files.is_empty()) {
+        let libraries = libraries(text);
+        let functions =
+            module.functions.iter().filter(|function| function.unit == index && function.syntax.is_defined());
+        for body in functions.filter_map(|function| function.syntax.body(&text.text).ok()) {
+            let counted = body.instructions.iter().filter(|instruction| coverage::counts(instruction));
+            for position in counted.map(|instruction| instruction.position).collect::<FxHashSet<_>>() {
+                coverage::add_lines(
+                    coverage,
+                    &place(text, &body, 0, position, None, |file| libraries.contains(&file)),
+                    0,
+                );
+            }
+        }
+    }
 }

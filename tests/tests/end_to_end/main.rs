@@ -5,6 +5,9 @@
 mod all_tests;
 mod hardware;
 mod programs;
+mod pull_request;
+mod reports;
 mod runners;
 mod selection;
+mod shards;
 mod support;

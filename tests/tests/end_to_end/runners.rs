@@ -65,11 +65,9 @@ fn cargo_test() {
 }
 
 #[test]
+#[ignore = "needs cargo-nextest: see .ci/run"]
 fn nextest() {
     let project = Project::new("verdicts");
-    if project.cargo("nextest --version").stdout.is_empty() {
-        return eprintln!("nextest is not installed, so it is not tried");
-    }
     let outcome =
         project.cargo("nextest run --no-fail-fast --final-status-level none --failure-output never").exits(100);
     let results = outcome.stderr.lines().filter_map(|line| {

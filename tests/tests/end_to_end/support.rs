@@ -18,11 +18,23 @@ pub(crate) struct Project {
 impl Project {
     /// The copy keeps its place and its modification times from one test to the next, so it is built only once.
     pub(crate) fn new(name: &str) -> Self {
+        Self::copy(name, false)
+    }
+
+    /// With nothing left of what earlier tests did to it.
+    pub(crate) fn fresh(name: &str) -> Self {
+        Self::copy(name, true)
+    }
+
+    fn copy(name: &str, afresh: bool) -> Self {
         let projects = Path::new(env!("CARGO_TARGET_TMPDIR")).join("a user's café");
         let folder = projects.join(name);
-        fs::create_dir_all(&folder).unwrap();
+        fs::create_dir_all(&projects).unwrap();
         let turn = fs::File::create(projects.join(format!("{name}.lock"))).unwrap();
         turn.lock().unwrap();
+        if afresh {
+            let _ = fs::remove_dir_all(&folder);
+        }
         copy(&checkout().join("tests/projects").join(name), &folder);
         fs::copy(checkout().join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
         let _ = fs::remove_file(folder.join("gpucheck.toml"));
@@ -66,10 +78,27 @@ pub(crate) fn clean_command(program: &str) -> Command {
     let mut command = Command::new(program);
     let inherited =
         std::env::vars_os().map(|(name, _)| name).filter(|name| name.as_encoded_bytes().starts_with(b"NEXTEST"));
-    for name in inherited.chain(["GPUCHECK_BACKEND", "CARGO_TERM_COLOR", "RUST_BACKTRACE"].map(Into::into)) {
+    for name in inherited.chain(
+        ["GPUCHECK_BACKEND", "CARGO_TERM_COLOR", "RUST_BACKTRACE", "GPUCHECK_PROFILE", "GITHUB_ACTIONS"]
+            .map(Into::into),
+    ) {
         command.env_remove(name);
     }
     command
+}
+
+/// The lines that GitHub's runner would obey, but for those that switch that off and on.
+pub(crate) fn workflow_commands(output: &str) -> Vec<&str> {
+    let (mut commands, mut secret) = (Vec::new(), None);
+    for line in output.split(['\n', '\r']).map(str::trim_start) {
+        match (secret, line.strip_prefix("::stop-commands::")) {
+            (Some(own), _) => secret = secret.filter(|_| line != format!("::{own}::")),
+            (None, Some(own)) => secret = Some(own),
+            (None, None) => commands.extend((line.starts_with("::") || line.contains("##[")).then_some(line)),
+        }
+    }
+    assert_eq!(secret, None, "commands stay off for later steps");
+    commands
 }
 
 pub(crate) fn checkout() -> &'static Path {

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{env, fs};
 
-use gpucheck_report::protocol::{Settings, Tally};
+use gpucheck_report::protocol::{CoverageLevel, Settings, Tally};
 use gpucheck_report::spec::Pattern;
 use gpucheck_report::{Backend, Checker, Disposition, Unsupported, decode, plural};
 use gpucheck_sanitizer::{ERROR_EXIT_CODE, Log, PRINT_LIMIT, Target, Tool, sight};
@@ -69,7 +69,7 @@ pub(super) fn observe(
     }
     // A program chooses among the GPUs itself.
     let mut turn = None;
-    if !matches!(job.subject, Subject::Program) {
+    if !job.subject.is_program() {
         let limit = job.config.jobs_per_gpu.unwrap_or(DEFAULT_JOBS_PER_GPU);
         turn = hardware.gpus.take_turn(wanted, limit, interrupt)?;
     }
@@ -188,11 +188,12 @@ fn unseen(job: &Job, start: &Start, observed: &Observed, interrupt: &AtomicBool)
     };
     let spec = job.subject.spec();
     let mut unseen: Vec<Pattern> = spec.expect.iter().filter(is_unseen).cloned().collect();
-    if unseen.is_empty() || matches!(job.subject, Subject::Program) {
+    if unseen.is_empty() || job.subject.is_program() {
         return unseen;
     }
     let flags = Options { timeout: Some(SECOND_OPINION_LIMIT), ..job.flags.clone() };
-    let opinion = Job { backend: Backend::Sim, flags, ..job.clone() }.run(start, interrupt);
+    let opinion = Job { backend: Backend::Sim, flags, coverage: CoverageLevel::None, ..job.clone() }
+        .run_as_it_is(start, interrupt);
     if let Ok(opinion) = opinion
         && opinion.launches > 0
         && opinion.exit_code.is_some()

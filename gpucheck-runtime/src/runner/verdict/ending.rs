@@ -38,16 +38,19 @@ impl Observed {
     pub(super) fn stopped_early(&self, subject: &Subject) -> bool {
         matches!(self.body, Body::Panicked(_) | Body::Misused(_))
             || !matches!(self.ending, Ending::Exited(_) | Ending::Failed)
-            || (matches!(subject, Subject::Program) && self.exit_code.is_some_and(tells_of_panic_or_signal))
+            || (subject.is_program() && self.exit_code.is_some_and(tells_of_panic_or_signal))
     }
 
     /// Why the run fails even if none of its findings does.
     pub(crate) fn failure(&self, subject: &Subject, findings: &[Finding]) -> Option<String> {
-        let noun = if matches!(subject, Subject::Program) { "the program" } else { "the test" };
+        let noun = if subject.is_program() { "the program" } else { "the test" };
         let timed_out = |limit| Some(format!("{noun} timed out after {}", format_timeout(limit)));
+        // Results mean nothing after an expected fault. A leak spoils none, and is found only after the body.
+        let tolerated = findings.iter().any(|f| f.disposition == Disposition::Expected && f.kind != Kind::Leak)
+            || !self.unseen.is_empty();
         let code = match &self.ending {
             Ending::Exited(code) => *code,
-            Ending::Failed => return Some(format!("{noun} exited with an error")),
+            Ending::Failed => return (!tolerated).then(|| format!("{noun} exited with an error")),
             Ending::Crashed(how) => {
                 return Some(format!("{noun} was killed by {}", how.replacen("signal:", "signal", 1)));
             }
@@ -58,14 +61,12 @@ impl Observed {
         if let Some(limit) = self.overrun.filter(|_| findings.iter().all(|finding| finding.kind != Kind::Timeout)) {
             return timed_out(limit);
         }
-        // Results mean nothing after an expected fault. A leak spoils none, and is found only after the body.
-        let tolerated = findings.iter().any(|f| f.disposition == Disposition::Expected && f.kind != Kind::Leak)
-            || !self.unseen.is_empty();
         match (subject, &self.body, &subject.spec().should_panic) {
             (_, Body::NotStarted, _) => Some(format!("the binary exited with code {code} and never ran the test")),
             (_, Body::Unfinished, _) => Some(format!("the process exited with code {code} before the test finished")),
             (_, Body::Misused(message), _) => Some(message.clone()),
-            (Subject::Program, ..) => (code != 0).then(|| format!("the program exited with code {code}")),
+            (Subject::Program(_) | Subject::PlainTest(_), ..) if tolerated => None,
+            (Subject::Program(_), ..) => (code != 0).then(|| format!("the program exited with code {code}")),
             (Subject::PlainTest(_), ..) => (code != 0).then(|| "the test failed: see what it printed".to_owned()),
             (_, Body::Returned, _) if code != 0 => Some(format!("the process exited with code {code} after the test")),
             (_, Body::Returned, None) => None,

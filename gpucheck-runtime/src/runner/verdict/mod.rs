@@ -43,10 +43,14 @@ impl Observed {
     }
 }
 
+type Review<'a> = &'a dyn Fn(&mut [Finding]);
+
 /// Gathers the runs of one test.
 pub(super) struct Judge<'a> {
     subject: &'a Subject,
     checkers: Vec<Checker>,
+    /// Applies the project's files to one run's findings.
+    review: Review<'a>,
     report: TestReport,
     /// What went wrong other than a finding.
     failures: Vec<String>,
@@ -62,10 +66,11 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(subject: &'a Subject, checkers: Vec<Checker>, report: TestReport) -> Self {
+    pub(super) fn new(subject: &'a Subject, checkers: Vec<Checker>, review: Review<'a>, report: TestReport) -> Self {
         Self {
             subject,
             checkers,
+            review,
             report,
             failures: Vec::new(),
             refused: false,
@@ -97,6 +102,9 @@ impl<'a> Judge<'a> {
                 }
                 self.report.findings.push(finding);
             }
+        }
+        for journal in &mut observed.journals {
+            self.report.coverage.absorb(std::mem::take(&mut journal.coverage));
         }
         self.report.launches = observed.journals.iter().map(|journal| journal.tally.launches).sum();
         (self.report.seed, self.report.exit_code, self.report.output) = (seed, observed.exit_code, observed.output);
@@ -189,6 +197,7 @@ impl<'a> Judge<'a> {
         for finding in &mut findings {
             dispose(finding, self.subject.spec(), self.report.backend);
         }
+        (self.review)(&mut findings);
         findings
     }
 
@@ -225,8 +234,7 @@ impl<'a> Judge<'a> {
     }
 
     fn errors(&self) -> impl Iterator<Item = &Finding> {
-        let fails = |finding: &&Finding| finding.disposition == Disposition::New && finding.severity == Severity::Error;
-        self.report.findings.iter().filter(fails)
+        self.report.findings.iter().filter(|finding| finding.is_new_error())
     }
 
     fn status_of(&self, checker: Checker) -> CheckerStatus {
@@ -289,7 +297,7 @@ fn nothing_checked(subject: &Subject, journals: &[Journal], backend: Backend) ->
     const OTHER_DRIVER: &str = "a statically linked CUDA runtime, or an RPATH that leads to another `libcuda`";
     let idle = journals.iter().all(|journal| journal.tally.launches == 0 && journal.tally.allocations == 0);
     let (what, help) = match subject {
-        Subject::GpuTest(_) | Subject::Program if journals.is_empty() && backend == Backend::Hardware => (
+        Subject::GpuTest(_) | Subject::Program(_) if journals.is_empty() && backend == Backend::Hardware => (
             "compute-sanitizer saw no CUDA call, so nothing was checked",
             "look for an early return, and see that the program starts without the tool".to_owned(),
         ),
@@ -301,7 +309,7 @@ fn nothing_checked(subject: &Subject, journals: &[Journal], backend: Backend) ->
             "the test neither launched a kernel nor allocated memory, so nothing was checked",
             "look for an early return; a test that needs no GPU can be a plain `#[test]`".to_owned(),
         ),
-        Subject::Program if journals.is_empty() => (
+        Subject::Program(_) if journals.is_empty() => (
             "the program never called the simulated CUDA driver, so nothing was checked",
             format!("look for an early exit, a cleared LD_LIBRARY_PATH, {OTHER_DRIVER}"),
         ),

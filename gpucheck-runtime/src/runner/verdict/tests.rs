@@ -34,7 +34,8 @@ fn expecting(kind: Kind) -> Subject {
 
 #[track_caller]
 fn check(subject: &Subject, runs: impl IntoIterator<Item = Observed>, status: Status, reason: &str) -> TestReport {
-    let mut judge = Judge::new(subject, Checker::OPTIONAL.to_vec(), TestReport::skipped("", "", "", Backend::Sim));
+    let mut judge =
+        Judge::new(subject, Checker::OPTIONAL.to_vec(), &|_| {}, TestReport::skipped("", "", "", Backend::Sim));
     for (seed, observed) in (0..).zip(runs) {
         if !judge.add(observed, seed, Some("again")) {
             break;
@@ -124,8 +125,8 @@ fn nothing_checked_is_never_green() {
     check(&plain(), [Observed { body: Body::Unfinished, ..run(&[]) }], Status::Fail, "code 0 before the test finished");
     check(&plain(), [Observed { body: Body::NotStarted, ..absent() }], Status::Fail, "never ran the test");
     check(&plain(), [Observed { ending: Ending::Interrupted, ..run(&[]) }], Status::Unsupported, "interrupted");
-    check(&Subject::Program, [absent()], Status::Unsupported, "never called");
-    check(&Subject::Program, [idle()], Status::Pass, "");
+    check(&Subject::Program(Spec::default()), [absent()], Status::Unsupported, "never called");
+    check(&Subject::Program(Spec::default()), [idle()], Status::Pass, "");
     assert!(!check(&Subject::PlainTest(Spec::default()), [absent()], Status::Pass, "").was_checked());
 }
 
@@ -134,7 +135,11 @@ fn leaks_come_from_the_tally_when_no_exit_handler_ran() {
     let observed = with(run(&[]), |journal| {
         (journal.exited, journal.tally.live_allocations, journal.tally.live_bytes) = (false, 1, 400);
     });
-    assert!(check(&Subject::Program, [observed], Status::Fail, "leak").findings[0].message.contains("400 bytes"));
+    assert!(
+        check(&Subject::Program(Spec::default()), [observed], Status::Fail, "leak").findings[0]
+            .message
+            .contains("400 bytes")
+    );
 }
 
 #[test]
@@ -169,6 +174,6 @@ fn schedules_stop_at_the_first_failure_and_any_may_meet_an_expectation() {
 fn one_bug_in_two_processes_is_one_finding() {
     let mut observed = run(&[Kind::DataRace]);
     observed.journals.append(&mut run(&[Kind::DataRace]).journals);
-    let report = check(&Subject::Program, [observed], Status::Fail, "data-race");
+    let report = check(&Subject::Program(Spec::default()), [observed], Status::Fail, "data-race");
     assert_eq!((report.findings.len(), report.findings[0].count, report.launches), (1, 2, 2));
 }

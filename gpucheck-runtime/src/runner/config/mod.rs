@@ -1,0 +1,107 @@
+//! `gpucheck.toml`, and the baseline beside it. Every runner reads them, so that a test gets one verdict under all.
+
+mod baseline;
+mod file;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs, io};
+
+use gpucheck_report::render::printable;
+use gpucheck_report::{Kind, Severity, decode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+pub use self::baseline::{Baseline, Entry};
+pub use self::rules::{Allow, Override};
+use super::{Error, Options};
+
+const PROFILE_VARIABLE: &str = "GPUCHECK_PROFILE";
+
+/// What a project's files say under one profile. The default is what absent files say.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// The folder of `gpucheck.toml`, if there is one.
+    pub folder: Option<PathBuf>,
+    /// See [`project_root`] and [`repository_top`].
+    pub root: PathBuf,
+    pub top: PathBuf,
+    pub(crate) profile: Option<String>,
+    pub(crate) options: Options,
+    pub all_tests: bool,
+    pub(crate) severity: BTreeMap<Kind, Severity>,
+    pub allow: Vec<Allow>,
+    pub overrides: Vec<Override>,
+    pub sanitizer: Option<PathBuf>,
+    pub(crate) jobs_per_gpu: Option<u32>,
+    pub baseline: Baseline,
+}
+
+impl Config {
+    pub const FILE_NAME: &str = "gpucheck.toml";
+
+    /// Reads the nearest file from `folder` up to its [`project_root`]. With no profile, `GPUCHECK_PROFILE` names it.
+    pub fn find(folder: &Path, profile: Option<&str>) -> Result<Arc<Self>, Error> {
+        let from_variable = env::var(PROFILE_VARIABLE).ok().filter(|name| !name.is_empty());
+        let (profile, root) = (profile.or(from_variable.as_deref()), project_root(folder));
+        let mut folders = folder.ancestors().take_while(|above| above.starts_with(root));
+        let parse = |folder: &Path| read(&folder.join(Self::FILE_NAME), |text| file::parse(text, folder, profile));
+        let config = match (folders.find_map(|folder| parse(folder).transpose()).transpose()?, profile) {
+            (Some(config), _) => config,
+            (None, None) => Self::default(),
+            (None, Some(name)) => {
+                let message = format!("there is no such file, and so no profile `{name}`");
+                return Err(Error::Config { path: root.join(Self::FILE_NAME), message });
+            }
+        };
+        let baseline = read(&root.join(Baseline::FILE_NAME), Baseline::parse)?.unwrap_or_default();
+        Ok(Arc::new(Self { root: root.to_owned(), top: repository_top(folder).to_owned(), baseline, ..config }))
+    }
+}
+
+/// The nearest folder at or above this one that holds a workspace's lock file or a repository, else the folder itself.
+pub fn project_root(folder: &Path) -> &Path {
+    let is_root = |above: &&Path| ["Cargo.lock", ".git"].iter().any(|name| above.join(name).exists());
+    folder.ancestors().find(is_root).unwrap_or(folder)
+}
+
+/// Where the paths in reports start: the top of the repository, else the [`project_root`].
+pub fn repository_top(folder: &Path) -> &Path {
+    folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or_else(|| project_root(folder))
+}
+
+/// None if there is no such file.
+fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Error> {
+    let parsed = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(error) => Err(error.to_string()),
+        Ok(bytes) => parse(&decode(&bytes)),
+    };
+    parsed.map(Some).map_err(|message| Error::Config { path: path.to_owned(), message: printable(message.trim_end()) })
+}
+
+/// Both files are of version 1. An error shows its line.
+fn from_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    /// Read first, since a later version's keys are not mistakes.
+    #[derive(Deserialize)]
+    struct Header {
+        version: Option<u32>,
+    }
+    let header: Header = toml::from_str(text).map_err(|error| error.to_string())?;
+    if let Some(version) = header.version.filter(|&version| version != 1) {
+        return Err(format!("the file has `version = {version}`, and this gpucheck reads version 1"));
+    }
+    toml::from_str(text).map_err(|error| error.to_string() + &suggestion(error.message()).unwrap_or_default())
+}
+
+/// For a message that quotes a wrong name and then the valid ones.
+fn suggestion(message: &str) -> Option<String> {
+    let mut names = message.starts_with("unknown ").then(|| message.split('`').skip(1).step_by(2))?;
+    let wrong = names.next()?;
+    let nearest = names.max_by(|a, b| strsim::jaro_winkler(wrong, a).total_cmp(&strsim::jaro_winkler(wrong, b)))?;
+    Some(format!("help: the nearest is `{nearest}`"))
+}

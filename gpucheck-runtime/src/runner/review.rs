@@ -1,0 +1,38 @@
+//! Applies the project's files to a test's findings: their sources, severities, `allow` entries and the baseline.
+
+use std::cell::RefCell;
+
+use gpucheck_report::render::Sources;
+use gpucheck_report::{Coverage, Disposition, Finding};
+
+use super::Job;
+
+thread_local! {
+    /// Looking for a file by its name lists the whole project, which is too slow to do for each test.
+    static SOURCES: RefCell<Sources> = RefCell::default();
+}
+
+/// Comes after the attribute has had its say.
+pub(super) fn findings(job: &Job, findings: &mut [Finding]) {
+    let config = &job.config;
+    for finding in findings.iter_mut() {
+        SOURCES.with_borrow_mut(|sources| sources.resolve(finding, &job.roots, &config.top));
+        finding.severity = config.severity.get(&finding.kind).copied().unwrap_or(finding.severity);
+        let mut entries = config.allow.iter().chain(job.overrides().flat_map(|rule| &rule.allow));
+        if let Some(entry) = entries.find(|entry| finding.disposition == Disposition::New && entry.matches(finding)) {
+            finding.disposition = Disposition::Allowed;
+            finding.notes.push(format!("allowed: {}", entry.reason));
+        }
+    }
+    let mut errors: Vec<&mut Finding> = findings.iter_mut().filter(|finding| finding.is_new_error()).collect();
+    let entries = config.baseline.cover(&job.blank_report().full_name(), errors.iter().map(|finding| &**finding));
+    for (finding, _) in errors.iter_mut().zip(entries).filter(|(_, entry)| entry.is_some() || job.records_baseline) {
+        finding.disposition = Disposition::Baselined;
+    }
+}
+
+/// Names each file by its path, so that modules which spell it differently add up.
+pub(super) fn coverage(job: &Job, coverage: &mut Coverage) {
+    let path = |name: &str| SOURCES.with_borrow_mut(|sources| sources.path_of(name, &job.roots, &job.config.top));
+    coverage.rename_files(|name| path(name).unwrap_or_else(|| name.to_owned()));
+}

@@ -1,0 +1,60 @@
+//! Which kernels were loaded and launched, and which lines of the user's source a launch reached.
+//!
+//! A line counts as reached once some thread has run an instruction of it. An optimising compiler moves instructions
+//! out of branches, so a line can count though its effect never happened.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use gpucheck_ptx::Instruction;
+use gpucheck_report::Coverage;
+
+use crate::program::{Place, Program};
+
+/// The parts of one program that have run, by the index of a basic block's end or of a guard among the details.
+#[derive(Default)]
+pub(crate) struct Reached {
+    /// The place of each instruction, with the part that it is in.
+    pub(crate) places: Vec<(u32, u32)>,
+    parts: Box<[AtomicBool]>,
+    has_news: AtomicBool,
+}
+
+impl Reached {
+    pub(crate) fn make_room(&mut self, details: usize) {
+        self.parts = (0..details).map(|_| AtomicBool::new(false)).collect();
+    }
+
+    #[inline(always)]
+    pub(crate) fn mark(&self, detail: u32) {
+        if !self.parts[detail as usize].load(Ordering::Relaxed) {
+            self.parts[detail as usize].store(true, Ordering::Relaxed);
+            self.has_news.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+/// A plain jump is left out, since lowering may remove it.
+pub(crate) fn counts(instruction: &Instruction<'_>) -> bool {
+    instruction.position.is_some() && (instruction.guard.is_some() || instruction.opcode() != "bra")
+}
+
+/// None if the last launch reached nothing new.
+pub(crate) fn after_launch(program: &Program, with_lines: bool) -> Option<Coverage> {
+    let Reached { places, parts, has_news } = &program.reached;
+    let mut coverage = has_news.swap(false, Ordering::Relaxed).then(Coverage::default)?;
+    coverage.kernels.insert(program.name.clone(), 1);
+    for &(place, _) in places.iter().filter(|(_, part)| with_lines && parts[*part as usize].load(Ordering::Relaxed)) {
+        add_lines(&mut coverage, &program.places[place as usize], 1);
+    }
+    Some(coverage)
+}
+
+pub(crate) fn add_lines(coverage: &mut Coverage, place: &Place, tests: u64) {
+    for source in place.source.iter().chain(&place.caller).filter(|_| place.is_users) {
+        let Some(file) = place.text.files.get(&source.file) else { continue };
+        match coverage.files.get_mut(file) {
+            Some(lines) => drop(lines.0.insert(source.line, tests)),
+            None => drop(coverage.files.insert(file.clone(), vec![(source.line, tests)].into())),
+        }
+    }
+}
