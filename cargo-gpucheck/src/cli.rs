@@ -49,7 +49,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Check any CUDA program, and its child processes
     #[command(
-        after_help = "Examples:\n  cargo gpucheck run -- ./app --size 64\n  cargo gpucheck run --checkers memcheck --html report.html -- python3 train.py"
+        after_help = "Examples:\n  cargo gpucheck run -- ./app --size 64\n  cargo gpucheck run saxpy.cu\n  cargo gpucheck run --checkers memcheck --html report.html -- python3 train.py"
     )]
     Run(RunArguments),
     /// Set up a crate: the dev-dependency, gpucheck.toml, a first test and on request a pipeline
@@ -76,17 +76,23 @@ pub(crate) enum Command {
         /// Install compute-sanitizer instead, for `--backend hardware`
         #[arg(long)]
         hardware: bool,
+        /// Install the nvcc compiler instead, for `.cu` files and the build scripts that compile them
+        #[arg(long)]
+        nvcc: bool,
     },
     /// Judge saved logs of compute-sanitizer or cuda-memcheck, as text or XML
     #[command(after_help = "Example:\n  cargo gpucheck import memcheck.log racecheck.log --sarif gpu.sarif")]
     Import(ImportArguments),
     /// Show what this machine has (NVRTC, toolkit, GPU) and how to get what is missing
     Doctor,
-    /// Print the shell variables that other runners need for a crate that links -lcuda
+    /// Print the shell variables that other runners need for a crate that links -lcuda or -lcudart
     Env,
     /// Print a shell's completions for cargo-gpucheck
     #[command(after_help = "Example:\n  cargo gpucheck completions zsh > ~/.zfunc/_cargo-gpucheck")]
     Completions { shell: Shell },
+    /// What a build script runs in place of nvcc
+    #[command(name = crate::nvcc::SUBCOMMAND, hide = true)]
+    Nvcc { nvcc: PathBuf, target: crate::nvcc::Target, arguments: Vec<OsString> },
     /// What cargo runs in place of a test binary, so that we learn how it would start it
     #[command(name = crate::cargo::launch::SUBCOMMAND, hide = true)]
     DescribeTestBinary {
@@ -146,7 +152,7 @@ pub(crate) struct TestArguments {
 
 #[derive(Args)]
 pub(crate) struct RunArguments {
-    /// The program and its arguments
+    /// The program, or a .cu file to compile, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub(crate) program: Vec<OsString>,
     /// Put this [profile.NAME] of gpucheck.toml on top [default: GPUCHECK_PROFILE]
@@ -260,7 +266,7 @@ pub(crate) struct Settings {
     on_fault: Option<OnFault>,
     /// Take on the limits of sm_75, sm_80, sm_86, sm_89 or sm_90, and refuse newer PTX targets
     #[arg(long, value_name = "sm_NN")]
-    device: Option<Device>,
+    pub(crate) device: Option<Device>,
     /// How many simulated devices there are [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_DEVICES)))]
     devices: Option<u32>,

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use gpucheck_runtime::__runner as runner;
 
+const GET_NVCC: &str = "run `cargo gpucheck setup --nvcc`, or name a toolkit in CUDA_HOME";
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error(transparent)]
@@ -13,6 +15,12 @@ pub(crate) enum Error {
     Metadata(String),
     #[error("the tests did not build")]
     Build,
+    #[error("the tests did not build. A build script compiles kernels, and there is no nvcc: {GET_NVCC}")]
+    BuildWithoutNvcc,
+    #[error("there is no nvcc to compile that with: {GET_NVCC}")]
+    NoNvcc,
+    #[error("nvcc could not build `{}`", .0.display())]
+    Compile(PathBuf),
     #[error("cargo built the tests for another target than {0}: name it with `--target`")]
     OtherTarget(String),
     #[error("cannot read the tests of {target}: {why}")]

@@ -10,6 +10,7 @@ mod commands;
 mod error;
 mod exit;
 mod files;
+mod nvcc;
 mod partition;
 mod reports;
 mod schedule;
@@ -65,7 +66,8 @@ fn dispatch(cli: Cli) -> Result<Exit, Error> {
         Some(Command::List(selection)) => commands::list::run(&selection, color),
         Some(Command::Explain { kind }) => commands::explain::run(kind),
         Some(Command::Import(arguments)) => commands::import::run(&arguments, color),
-        Some(Command::Setup { hardware }) => commands::setup::run(hardware),
+        Some(Command::Setup { hardware, nvcc }) => commands::setup::run(hardware, nvcc),
+        Some(Command::Nvcc { nvcc, target, arguments }) => nvcc::stand_in(&nvcc, target, arguments),
         Some(Command::Doctor) => commands::doctor::run(),
         Some(Command::Env) => commands::env::run(),
         Some(Command::DescribeTestBinary { arguments }) => cargo::launch::describe(arguments),

@@ -31,7 +31,7 @@ impl Partition {
         digest([full_name]) % u64::from(self.count) + 1 == u64::from(self.index)
     }
 
-    /// `suite` names the tests of all the shards.
+    /// `suite` names the tests of all the shards, and how they are checked.
     pub(crate) fn shard(self, suite: impl Iterator<Item = String>, unmatched: Vec<Unmatched>) -> Shard {
         Shard { index: self.index, count: self.count, suite: format!("{:016x}", digest(suite)), unmatched }
     }
@@ -67,7 +67,11 @@ fn all_shards(parts: &[(String, Report)]) -> Result<Vec<&Shard>, String> {
         if let Some((other, first)) =
             shards.first().filter(|(_, first)| (first.count, &first.suite) != (shard.count, &shard.suite))
         {
-            let how = if first.count == shard.count { "different tests" } else { "a different number of shards" };
+            let how = if first.count == shard.count {
+                "different tests, checkers or profiles"
+            } else {
+                "a different number of shards"
+            };
             return Err(format!("`{other}` and `{name}` are of runs with {how}"));
         }
         if let Some((other, _)) = shards.iter().find(|(_, other)| other.index == shard.index) {

@@ -11,6 +11,7 @@ use gpucheck_sim::{Call, HostStack, Mark};
 use crate::driver::Driver;
 use crate::error::{Code, Error, Result};
 use crate::host::{self, DefaultFloatMode};
+use crate::layer;
 
 pub(crate) struct Shared {
     driver: Mutex<Driver>,
@@ -125,7 +126,7 @@ impl Session {
 
     /// As the program's source spells it.
     pub(crate) fn name(&self) -> &'static str {
-        self.symbol.split('_').next().unwrap_or(self.symbol)
+        self.outermost().split('_').next().unwrap_or(self.symbol)
     }
 
     pub(crate) fn symbol(&self) -> &'static str {
@@ -134,7 +135,12 @@ impl Session {
 
     /// Whether the null stream means the calling thread's own.
     pub(crate) fn is_per_thread(&self) -> bool {
-        self.symbol.ends_with("_ptsz") || self.symbol.ends_with("_ptds")
+        self.outermost().ends_with("_ptsz") || self.outermost().ends_with("_ptds")
+    }
+
+    /// What the program called, which may be a library of ours above the driver.
+    fn outermost(&self) -> &'static str {
+        layer::outer_call().unwrap_or(self.symbol)
     }
 
     /// Walks the host's stack, so only calls that can be in a finding ask for it.

@@ -52,8 +52,10 @@ impl Coverage {
         }
     }
 
+    /// CUB and Thrust compile a kernel for each case that they might meet, and those are not the user's to test.
     pub fn never_launched(&self) -> impl Iterator<Item = &str> {
-        self.kernels.iter().filter(|(_, tests)| **tests == 0).map(|(kernel, _)| kernel.as_str())
+        let idle = self.kernels.iter().filter(|(_, tests)| **tests == 0).map(|(kernel, _)| kernel.as_str());
+        idle.filter(|kernel| !kernel.starts_with("cub::") && !kernel.starts_with("thrust::"))
     }
 }
 

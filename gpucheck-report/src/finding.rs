@@ -30,6 +30,9 @@ pub struct Finding {
     /// The `locations` by their code and not their line numbers, sorted. Baselines and fingerprints go by it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub signature: Vec<String>,
+    /// What was folded into it. One line may hold several bugs, and a baseline must tell them apart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ways: Vec<Way>,
     #[serde(default, skip_serializing_if = "Picture::is_empty")]
     pub picture: Picture,
 }
@@ -50,6 +53,7 @@ impl Finding {
             notes: Vec::new(),
             help: Vec::new(),
             signature: Vec::new(),
+            ways: Vec::new(),
             picture: Picture::default(),
         }
     }
@@ -57,6 +61,19 @@ impl Finding {
     /// Whether it fails its test.
     pub fn is_new_error(&self) -> bool {
         (self.disposition, self.severity) == (Disposition::New, Severity::Error)
+    }
+
+    pub fn add_ways(&mut self, ways: Vec<Way>) {
+        let new: Vec<Way> = ways.into_iter().filter(|way| !self.ways.contains(way)).collect();
+        self.ways.extend(new);
+    }
+
+    /// A read that races with the first write finds nothing written under some seeds, and not under others.
+    pub fn follows_from(&self, race: &Self) -> bool {
+        let is_a_side =
+            |at: &Location| race.locations.iter().any(|side| (side.line, &side.file) == (at.line, &at.file));
+        (self.kind, race.kind, &self.kernel) == (Kind::UninitRead, Kind::DataRace, &race.kernel)
+            && self.locations.iter().chain(&self.related).any(is_a_side)
     }
 
     /// The two sides of a race may swap from one schedule or process to the next.
@@ -69,6 +86,19 @@ impl Finding {
             && covers(other, self)
             && (self.kind != Kind::Unrecognised || self.message == other.message)
     }
+}
+
+/// One way in which a line goes wrong.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Way {
+    /// As in "read through argument 2". Baselines hold these words, so they never change.
+    pub access: String,
+    /// The kernel's own line, if the faulty one is inlined there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<Location>,
+    /// Both, with the caller by its code.
+    #[serde(default)]
+    pub signature: String,
 }
 
 /// What is better drawn than told.

@@ -16,7 +16,7 @@ pub mod spec;
 mod text;
 
 pub use coverage::{Coverage, Lines};
-pub use finding::{Bytes, Disposition, Finding, Location, Picture, Severity, Threads, Unsupported};
+pub use finding::{Bytes, Disposition, Finding, Location, Picture, Severity, Threads, Unsupported, Way};
 pub use kind::{Checker, Kind};
 pub use library::is_library_file;
 pub use report::{Backend, CheckerStatus, Report, Shard, Status, TestReport, Unmatched};

@@ -22,6 +22,7 @@ pub fn is_library_file(path: &str) -> bool {
         "/cuda_std/",
         "/triton/language/",
         "/numba/cuda/",
+        "/toolkit/include/",
     ];
     const HEADERS: &[&str] = &[
         "device_atomic_functions",

@@ -10,7 +10,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checker, Coverage, Finding, Picture, Unsupported};
+use crate::{Checker, Coverage, Finding, Picture, Unsupported, Way};
 
 /// Raised whenever one side could misread the other.
 pub const VERSION: u32 = 1;
@@ -110,6 +110,11 @@ pub enum Event {
     Picture {
         id: u32,
         picture: Picture,
+    },
+    /// The finding has come about in another way too.
+    Way {
+        id: u32,
+        way: Way,
     },
     /// More of what was loaded or has run.
     Coverage {

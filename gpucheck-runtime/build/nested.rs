@@ -1,15 +1,16 @@
-//! The second cargo: wraps one of our crates in a `cdylib` package and builds it with settings of its own.
+//! The second cargo: wraps each of our crates in a `staticlib` package, and builds them with settings of its own.
 //!
-//! The package and its target folder sit at the top of the user's target folder, so that every profile and feature set
+//! Their workspace and its target folder sit at the top of the user's target folder, so that every profile and feature set
 //! shares one build. It takes the user's lock file and cargo configuration, so that it works offline and vendored.
 
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use crate::{LIBRARIES, Library, Result, SUPPORTING_PACKAGES};
+use crate::{LIBRARIES, Result, SUPPORTING_PACKAGES};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -25,13 +26,24 @@ incremental = false
 lto = false
 codegen-units = 16
 panic = "unwind"
-strip = "debuginfo"
 "#;
 
-pub(crate) fn build(library: &Library, out: &Path) -> Result<Vec<u8>> {
+/// No other build changes them while this lives.
+pub(crate) struct Archives {
+    folder: PathBuf,
+    _turn: fs::File,
+}
+
+impl Archives {
+    pub(crate) fn of(&self, package: &str) -> PathBuf {
+        self.folder.join(format!("lib{}_library.a", package.replace('-', "_")))
+    }
+}
+
+pub(crate) fn build(packages: &BTreeSet<&str>, out: &Path) -> Result<Archives> {
     let runtime = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").ok_or("CARGO_MANIFEST_DIR is not set")?);
     let names = LIBRARIES.iter().map(|library| library.package).chain(SUPPORTING_PACKAGES.iter().copied());
-    let siblings: Vec<(&str, PathBuf)> = names.filter_map(|name| Some((name, sibling(&runtime, name)?))).collect();
+    let siblings: BTreeSet<(&str, PathBuf)> = names.filter_map(|name| Some((name, sibling(&runtime, name)?))).collect();
     for path in siblings.iter().flat_map(|(_, folder)| ["Cargo.toml", "build.rs", "src"].map(|name| folder.join(name)))
     {
         if path.exists() {
@@ -42,24 +54,27 @@ pub(crate) fn build(library: &Library, out: &Path) -> Result<Vec<u8>> {
     let mut key = DefaultHasher::new();
     runtime.hash(&mut key);
     let shared = top_of_target_folder(out).join("gpucheck-libraries").join(format!("{:016x}", key.finish()));
-    let package = shared.join(library.package);
-    fs::create_dir_all(&package)?;
+    fs::create_dir_all(&shared)?;
     // Builds of other profiles may be here at the same time.
     let turn = fs::File::create(shared.join("lock"))?;
     let _ = turn.lock();
 
-    write_if_changed(&package.join("Cargo.toml"), &manifest(library, &siblings)?)?;
-    write_if_changed(&package.join("lib.rs"), &format!("use {} as _;\n", library.package.replace('-', "_")))?;
-    let workspace = workspace(out, &runtime, library);
+    for name in packages {
+        fs::create_dir_all(shared.join(name))?;
+        write_if_changed(&shared.join(name).join("Cargo.toml"), &package_manifest(name))?;
+        write_if_changed(&shared.join(name).join("lib.rs"), &format!("use {} as _;\n", name.replace('-', "_")))?;
+    }
+    write_if_changed(&shared.join("Cargo.toml"), &workspace_manifest(packages, &siblings)?)?;
+    let workspace = workspace(out, &runtime);
     if let Some(workspace) = &workspace {
-        fs::write(package.join("Cargo.lock"), fs::read(workspace.join("Cargo.lock"))?)?;
+        fs::write(shared.join("Cargo.lock"), fs::read(workspace.join("Cargo.lock"))?)?;
     }
 
     let target = env::var("TARGET")?;
     let cargo = |subcommand: &str| {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-        cargo.args([subcommand, "--target", &target, "--manifest-path"]).arg(package.join("Cargo.toml"));
-        cargo.current_dir(workspace.as_ref().unwrap_or(&package)).stdout(Stdio::null());
+        cargo.args([subcommand, "--target", &target, "--manifest-path"]).arg(shared.join("Cargo.toml"));
+        cargo.current_dir(workspace.as_ref().unwrap_or(&shared)).stdout(Stdio::null());
         cargo.envs(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name, shared.join("target"))));
         // Coverage, sanitizer and lint settings are meant for the user's code. Empty values also beat config files.
         cargo.envs(["CARGO_ENCODED_RUSTFLAGS", "RUSTC_WRAPPER", "RUSTC_WORKSPACE_WRAPPER"].map(|name| (name, "")));
@@ -67,24 +82,14 @@ pub(crate) fn build(library: &Library, out: &Path) -> Result<Vec<u8>> {
         cargo
     };
     let offline = cargo("fetch").arg("--offline").stderr(Stdio::null()).status()?.success();
-    let mut build = cargo("rustc");
-    build.args(["--profile", "gpucheck"]).args(offline.then_some("--offline"));
-    build.args(["--", "-C", &format!("link-arg=-Wl,-soname,{}", library.soname)]);
-    if !build.status()?.success() {
-        return Err(format!(
-            "cargo failed on `{}`; {} may name a prebuilt library",
-            package.display(),
-            library.prebuilt
-        )
-        .into());
+    if !cargo("build").args(["--profile", "gpucheck"]).args(offline.then_some("--offline")).status()?.success() {
+        return Err(format!("cargo failed on `{}`", shared.display()).into());
     }
-    let file = format!("lib{}_library.so", library.package.replace('-', "_"));
-    Ok(fs::read(shared.join("target").join(target).join("gpucheck").join(file))?)
+    Ok(Archives { folder: shared.join("target").join(target).join("gpucheck"), _turn: turn })
 }
 
-fn manifest(library: &Library, siblings: &[(&str, PathBuf)]) -> Result<String> {
-    let name = library.package;
-    let mut text = format!(
+fn package_manifest(name: &str) -> String {
+    format!(
         r#"[package]
 name = "{name}-library"
 version = "0.0.0"
@@ -92,16 +97,17 @@ edition = "2024"
 
 [lib]
 path = "lib.rs"
-crate-type = ["cdylib"]
+crate-type = ["staticlib"]
 
 [dependencies]
 {name} = {{ version = "={VERSION}", features = ["library"] }}
-
-[workspace]
-{PROFILE}
-[patch.crates-io]
 "#
-    );
+    )
+}
+
+fn workspace_manifest(packages: &BTreeSet<&str>, siblings: &BTreeSet<(&str, PathBuf)>) -> Result<String> {
+    let members = Vec::from_iter(packages);
+    let mut text = format!("[workspace]\nresolver = \"3\"\nmembers = {members:?}\n{PROFILE}\n[patch.crates-io]\n");
     for (name, folder) in siblings {
         let path = folder.to_str().ok_or("the path of gpucheck's sources is not UTF-8")?;
         writeln!(text, r#"{name} = {{ path = "{}" }}"#, path.replace('\\', r"\\").replace('"', "\\\""))?;
@@ -124,16 +130,16 @@ fn top_of_target_folder(out: &Path) -> &Path {
     top.parent().filter(|_| is_ours).unwrap_or(top)
 }
 
-/// The workspace being built. Cargo does not say, so look for a lock file that lists the library around where cargo was
+/// The workspace being built. Cargo does not say, so look for a lock file that lists the driver around where cargo was
 /// started, then around the target folder, and last around our own sources.
-fn workspace(out: &Path, runtime: &Path, library: &Library) -> Option<PathBuf> {
+fn workspace(out: &Path, runtime: &Path) -> Option<PathBuf> {
     #[cfg(unix)]
     let started_in = fs::read_link(format!("/proc/{}/cwd", std::os::unix::process::parent_id())).ok();
     #[cfg(not(unix))]
     let started_in = None::<PathBuf>;
-    let entry = format!("name = \"{}\"", library.package);
+    let entry = "name = \"gpucheck-driver\"";
     let lists_us =
-        |folder: &&Path| fs::read_to_string(folder.join("Cargo.lock")).is_ok_and(|lock| lock.contains(&entry));
+        |folder: &&Path| fs::read_to_string(folder.join("Cargo.lock")).is_ok_and(|lock| lock.contains(entry));
     started_in.as_deref().into_iter().chain([out, runtime]).flat_map(Path::ancestors).find(lists_us).map(Path::to_owned)
 }
 

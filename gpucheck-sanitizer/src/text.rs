@@ -26,7 +26,7 @@ impl Log {
     /// All the runs in a text. None if no line of it is the tool's.
     pub fn from_text(text: &str) -> Option<Self> {
         let (mut log, mut run, mut record) = (Self::default(), None::<Run>, None::<Record>);
-        for line in text.split(['\n', '\r']) {
+        for line in without_colours(text).split(['\n', '\r']) {
             let Some(own) = own_part(line) else {
                 log.note_output(line);
                 continue;
@@ -52,10 +52,19 @@ impl Log {
     }
 }
 
+fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\u{1b}[");
+    let first = parts.next();
+    let is_parameter = |c: char| c.is_ascii_digit() || c == ';';
+    let rest = parts.map(|part| {
+        part.trim_start_matches(is_parameter).strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(part)
+    });
+    first.into_iter().chain(rest).collect()
+}
+
 /// What follows the tool's prefix. Rules of `=`, which test runners like to print, are not that.
 fn own_part(line: &str) -> Option<&str> {
     let (_, own) = line.split_once(PREFIX)?;
-    let own = own.split('\u{1b}').next().unwrap_or(own);
     ((own.is_empty() || own.starts_with(' ')) && !own.trim_end().ends_with("==")).then_some(own)
 }
 

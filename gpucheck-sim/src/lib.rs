@@ -20,8 +20,8 @@ mod program;
 mod seed;
 
 pub use device::{
-    AllocationInfo, Endpoint, Extent, HostCall, Kernel, KernelInfo, Launch, Mark, ModuleId, OutOfMemory, Place,
-    Refused, Simulator, Source, StickyError, StreamId,
+    AllocationInfo, Computation, Endpoint, Extent, HostCall, Kernel, KernelInfo, Launch, Mark, ModuleId, Operand,
+    OutOfMemory, Packed, Place, Refused, Simulator, Source, StickyError, StreamId,
 };
 pub use host::{Call, Host, HostBytes, HostStack, Output};
 pub use memory::{MemoryKind, Owner, is_device_address};

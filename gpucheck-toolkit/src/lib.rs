@@ -8,4 +8,4 @@
 pub mod records;
 mod search;
 
-pub use search::{Current, NVRTC_ONLY_FOLDER, Nvrtc, Search, WHEEL_ROOT, is_stand_in};
+pub use search::{Current, NVRTC_ONLY_FOLDER, Nvrtc, Search, WHEEL_ROOT, is_stand_in, library_folders};

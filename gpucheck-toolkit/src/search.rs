@@ -16,6 +16,9 @@ const INSTALL_FOLDER: &str = "gpucheck/cuda-13.0.88";
 /// The same for `setup --hardware`.
 const SANITIZER_FOLDER: &str = "sanitizer-13.4.92";
 
+/// And for `setup --nvcc`.
+const NVCC_FOLDER: &str = "nvcc-13.0.88";
+
 /// Beside our libraries, and has only the NVRTC shim, for programs that must load the real driver.
 pub const NVRTC_ONLY_FOLDER: &str = "gpucheck-nvrtc-only";
 
@@ -103,6 +106,17 @@ impl Search {
         folders.map(|folder| folder.join(name)).find(|program| program.is_file())
     }
 
+    /// Where `setup --nvcc` unpacks its wheels.
+    pub fn nvcc_folder(&self) -> Option<PathBuf> {
+        Some(self.install_folder()?.with_file_name(NVCC_FOLDER))
+    }
+
+    /// On the path, in a toolkit, or ours.
+    pub fn nvcc(&self) -> Option<PathBuf> {
+        let ours = self.nvcc_folder().map(|folder| folder.join(WHEEL_ROOT).join("bin/nvcc"));
+        self.program("nvcc").or(ours.filter(|program| program.is_file()))
+    }
+
     /// Where `setup --hardware` unpacks its wheel.
     pub fn sanitizer_folder(&self) -> Option<PathBuf> {
         Some(self.install_folder()?.with_file_name(SANITIZER_FOLDER))
@@ -130,7 +144,7 @@ impl Nvrtc {
     }
 }
 
-fn library_folders(root: &Path) -> [PathBuf; 4] {
+pub fn library_folders(root: &Path) -> [PathBuf; 4] {
     let architecture = env::consts::ARCH;
     let nested = [format!("lib/{architecture}-linux-gnu"), format!("targets/{architecture}-linux/lib")];
     ["lib64", "lib", &nested[0], &nested[1]].map(|folder| root.join(folder))

@@ -2,7 +2,6 @@
 
 mod flags;
 pub(crate) mod launch;
-pub(crate) mod nvcc;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -15,6 +14,7 @@ use gpucheck_runtime::__runner::{Start, link_environment};
 
 pub(crate) use self::flags::CargoFlags;
 use crate::error::Error;
+use crate::nvcc;
 
 pub(crate) struct Build {
     pub(crate) workspace_root: PathBuf,
@@ -40,12 +40,12 @@ pub(crate) struct TestBinary {
     pub(crate) launch: Start,
 }
 
-pub(crate) fn build(flags: &CargoFlags, color: bool) -> Result<Build, Error> {
+pub(crate) fn build(flags: &CargoFlags, target: nvcc::Target, color: bool) -> Result<Build, Error> {
     let metadata = workspace(flags.manifest_path.as_deref())?;
     let triple = flags.target.clone().map_or_else(host_triple, Ok)?;
     let mut cargo = cargo();
     cargo.args(["test", "--message-format=json-render-diagnostics", "--color", if color { "always" } else { "never" }]);
-    nvcc::configure(&mut cargo, flags, &metadata, &triple);
+    nvcc::configure(&mut cargo, flags, &metadata, &triple, target)?;
     cargo.args((!flags.selects_targets()).then_some("--tests"));
     // Should cargo start a binary itself after all, this keeps its tests from running unchecked.
     cargo.args(["--", "--list"]);
@@ -67,7 +67,7 @@ pub(crate) fn build(flags: &CargoFlags, color: bool) -> Result<Build, Error> {
         }
     }
     if !child.wait().map_err(Error::io("wait for cargo"))?.success() {
-        return Err(Error::Build);
+        return Err(if nvcc::is_missed(flags, &metadata, &triple) { Error::BuildWithoutNvcc } else { Error::Build });
     }
 
     let mut binaries = Vec::new();

@@ -37,7 +37,9 @@ pub(super) fn write(scope: &Scope<'_>, report: &Report) -> Result<(), Error> {
     let mut is_kept = is_kept.into_iter();
     baseline.entries.retain(|_| is_kept.next().unwrap_or(true));
     for test in &report.tests {
-        baseline.record(test, &test.findings.iter().filter(is_error).collect::<Vec<_>>());
+        let errors = || test.findings.iter().filter(is_error);
+        let causes = errors().filter(|finding| !errors().any(|race| finding.follows_from(race)));
+        baseline.record(test, &causes.collect::<Vec<_>>());
     }
     let path = config.root.join(Baseline::FILE_NAME);
     files::write(&path, &baseline.to_toml()).map_err(Error::io(format!("write `{}`", path.display())))?;

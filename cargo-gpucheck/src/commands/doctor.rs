@@ -43,7 +43,7 @@ pub(crate) fn run() -> Result<Exit, Error> {
         ("NVRTC", nvrtc),
         ("CUDA headers", headers),
         ("curl", tool("curl", "curl ", "only `cargo gpucheck setup` needs it: install your system's package")),
-        ("toolkit (nvcc)", version(crate::cargo::nvcc::find(&search).as_deref(), "release ", NO_NVCC)),
+        ("toolkit (nvcc)", version(crate::nvcc::find().as_deref(), "release ", NO_NVCC)),
         ("GPU", gpus(&search)),
         ("compute-sanitizer", sanitizer(&search)),
     ];
@@ -59,7 +59,7 @@ pub(crate) fn run() -> Result<Exit, Error> {
     Ok(if matches!(rows[0].1, State::Broken(_)) { Exit::CouldNotRun } else { Exit::Passed })
 }
 
-const NO_NVCC: &str = "only build scripts that compile `.cu` files need it: install a CUDA toolkit, and set CUDA_HOME";
+const NO_NVCC: &str = "only `.cu` files and the scripts that compile them need it: run `cargo gpucheck setup --nvcc`";
 const NO_SANITIZER: &str = "only `--backend hardware` needs it: run `cargo gpucheck setup --hardware`";
 
 fn nvrtc(search: &Search) -> [State; 2] {

@@ -53,7 +53,18 @@ pub(crate) fn run(
 
 fn read(path: &Path) -> Result<Log, Error> {
     let text = files::read_text(path)?;
-    let (from_text, from_xml) = (Log::from_text(&text), Log::from_xml(&text));
-    // A CI log may hold both forms of one run, and the text says more.
-    from_text.or(from_xml).ok_or_else(|| Error::NotALog(path.to_owned()))
+    let (Some(mut log), xml) = (match (Log::from_text(&text), Log::from_xml(&text)) {
+        (None, xml) => (xml, None),
+        both => both,
+    }) else {
+        return Err(Error::NotALog(path.to_owned()));
+    };
+    // A CI log may hold both forms of one run, of which the text says more, or each form of a different run.
+    for finding in xml.into_iter().flat_map(|xml| xml.findings) {
+        if !log.findings.iter().any(|known| known.is_same_bug(&finding)) {
+            log.checkers.push(finding.checker);
+            log.findings.push(finding);
+        }
+    }
+    Ok(log)
 }

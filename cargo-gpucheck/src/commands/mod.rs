@@ -33,7 +33,7 @@ fn conclude(
     reports: &ReportFlags,
     top: &Path,
 ) -> Result<Exit, Error> {
-    let view = View::new(report, top);
+    let view = View::new(report, error.as_ref().map(Error::to_string), top);
     let written = reports.write(&view);
     terminal.close(report);
     github::publish(&view);

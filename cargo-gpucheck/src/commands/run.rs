@@ -8,6 +8,7 @@ use gpucheck_runtime::__runner::{Config, Job, Start, Subject, choose_backends};
 use crate::cli::RunArguments;
 use crate::error::Error;
 use crate::exit::Exit;
+use crate::nvcc;
 use crate::schedule::{self, Task};
 use crate::terminal::Terminal;
 use crate::unused::Scope;
@@ -32,7 +33,14 @@ pub(crate) fn run(arguments: &RunArguments, color: bool) -> Result<Exit, Error> 
         selection: words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
         ..Job::new(name, Subject::Program(Spec::default()), backends[0], config.clone())
     };
-    let start = Start { program: program.into(), arguments: words[1..].to_vec(), ..Start::default() };
+    let is_source = program.extension().is_some_and(|extension| extension == "cu");
+    let folder = is_source.then(tempfile::tempdir).transpose().map_err(Error::io("make a temporary folder"))?;
+    let built = folder.as_ref().map(|folder| folder.path().join(program.file_stem().unwrap_or_default()));
+    if let Some(built) = &built {
+        super::status("Compiling", &program.to_string_lossy());
+        nvcc::compile(program, built, nvcc::Target::new(backends, settings.device))?;
+    }
+    let start = Start { program: built.unwrap_or(program.into()), arguments: words[1..].to_vec(), ..Start::default() };
     let task = |&backend| Task { job: Job { backend, ..job.clone() }, start: &start, ignored: None };
     let (tasks, mut terminal) = (Vec::from_iter(backends.iter().map(task)), Terminal::for_program(color, backends));
     let (mut report, error) = schedule::run(&Vec::from_iter(&tasks), 1, |event| terminal.show(event));

@@ -1,7 +1,7 @@
-//! `setup`: install NVRTC and the CUDA headers, or compute-sanitizer, for this user, unless a toolkit already has them.
+//! `setup`: install NVRTC and the CUDA headers, nvcc or compute-sanitizer for this user, unless a toolkit already has them.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use gpucheck_toolkit::Search;
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
@@ -13,18 +13,29 @@ use crate::wheels::{self, Progress, Settings, Wheel};
 
 const LICENCE: &str = "https://docs.nvidia.com/cuda/eula/";
 
-pub(crate) fn run(hardware: bool) -> Result<Exit, Error> {
-    let search = Search::new(&|name| env::var_os(name));
-    if hardware { sanitizer(&search) } else { nvrtc(&search) }
+pub(crate) fn run(hardware: bool, nvcc: bool) -> Result<Exit, Error> {
+    let (search, architecture) = (Search::new(&|name| env::var_os(name)), env::consts::ARCH);
+    if hardware {
+        program("compute-sanitizer", search.sanitizer(), search.sanitizer_folder(), wheels::sanitizer(architecture))?;
+    }
+    if nvcc {
+        program("nvcc", search.nvcc(), search.nvcc_folder(), wheels::nvcc(architecture))?;
+    }
+    if hardware || nvcc { Ok(Exit::Passed) } else { nvrtc(&search) }
 }
 
-fn sanitizer(search: &Search) -> Result<Exit, Error> {
-    let folder = search.sanitizer_folder().ok_or(Error::NoCache)?;
-    match search.sanitizer().filter(|program| !program.starts_with(&folder)) {
+fn program(
+    name: &str,
+    found: Option<PathBuf>,
+    folder: Option<PathBuf>,
+    wheels: Option<Vec<Wheel>>,
+) -> Result<(), Error> {
+    let folder = folder.ok_or(Error::NoCache)?;
+    match found.filter(|program| !program.starts_with(&folder)) {
         Some(program) => status("Found", &format!("{}, so there is nothing to install", program.display())),
-        None => install("compute-sanitizer", &wheels::sanitizer(env::consts::ARCH).ok_or(Error::NoWheels)?, &folder)?,
+        None => install(name, &wheels.ok_or(Error::NoWheels)?, &folder)?,
     }
-    Ok(Exit::Passed)
+    Ok(())
 }
 
 fn nvrtc(search: &Search) -> Result<Exit, Error> {

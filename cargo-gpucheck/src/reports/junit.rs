@@ -36,8 +36,8 @@ pub(super) fn render(view: &View<'_>) -> String {
             suite.add_test_case(case);
         }
     }
-    if view.report.interrupted {
-        let status = trouble(NonSuccessKind::Error, "interrupted", "the run was stopped, so tests are missing", "");
+    if let Some(error) = &view.error {
+        let status = trouble(NonSuccessKind::Error, "incomplete", error, "");
         let suite = suites.entry("gpucheck".to_owned()).or_insert_with(|| TestSuite::new("gpucheck"));
         suite.add_test_case(TestCase::new("the whole run", status));
     }

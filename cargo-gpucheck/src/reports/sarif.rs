@@ -26,7 +26,7 @@ pub(super) fn render(view: &View<'_>) -> String {
             "rules": Kind::ALL.iter().copied().map(rule).collect::<Vec<_>>(),
         } },
         "invocations": [{
-            "executionSuccessful": !view.report.interrupted && view.report.count(Status::Unsupported) == 0,
+            "executionSuccessful": view.error.is_none() && view.report.count(Status::Unsupported) == 0,
             "toolExecutionNotifications": notifications.collect::<Vec<_>>(),
         }],
         "results": bugs.map(|bug| result(view, &bug)).collect::<Vec<_>>(),

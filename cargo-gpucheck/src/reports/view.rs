@@ -10,6 +10,8 @@ use gpucheck_sanitizer::sight::disagreements;
 
 pub(crate) struct View<'a> {
     pub(super) report: &'a Report,
+    /// Why the run gives no verdict.
+    pub(super) error: Option<String>,
     /// Where the report's paths start.
     pub(super) top: &'a Path,
     sources: RefCell<Sources>,
@@ -23,8 +25,8 @@ pub(super) struct Bug<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(report: &'a Report, top: &'a Path) -> Self {
-        Self { report, top, sources: RefCell::new(Sources::confined_to(top)) }
+    pub(crate) fn new(report: &'a Report, error: Option<String>, top: &'a Path) -> Self {
+        Self { report, error, top, sources: RefCell::new(Sources::confined_to(top)) }
     }
 
     /// New errors first, then new warnings, then the rest.
@@ -78,6 +80,7 @@ impl<'a> View<'a> {
         match () {
             _ if self.report.count(Status::Fail) > 0 => (Status::Fail, "failed"),
             _ if self.report.interrupted => (Status::Unsupported, "did not finish"),
+            _ if self.error.is_some() => (Status::Unsupported, "checked nothing"),
             _ if self.report.count(Status::Unsupported) > 0 => (Status::Unsupported, "could not check everything"),
             _ if self.report.tests.iter().any(|test| test.status == Status::Pass) => (Status::Pass, "passed"),
             _ => (Status::Skipped, "checked nothing"),

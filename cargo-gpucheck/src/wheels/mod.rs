@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-pub(crate) use self::pins::{Wheel, pinned, sanitizer};
+pub(crate) use self::pins::{Wheel, nvcc, pinned, sanitizer};
 pub(crate) use self::settings::Settings;
 use crate::error::Error;
 

@@ -1,4 +1,4 @@
-//! The wheels that `setup` installs: NVRTC with the three that hold the CUDA headers, and compute-sanitizer.
+//! The wheels that `setup` installs: NVRTC or nvcc with the three that hold the CUDA headers, and compute-sanitizer.
 //!
 //! `gpucheck-toolkit` names the folder for each set, so a change here needs a new name there.
 
@@ -17,12 +17,15 @@ const PROJECTS: [(&str, &str); 4] = [
     ("nvidia-cuda-cccl", "13.0.85"),
 ];
 
+const OLDER_TAG: &str = "manylinux2010_x86_64.manylinux_2_12_x86_64";
+const X86_64_TAG: &str = "manylinux2014_x86_64.manylinux_2_17_x86_64";
+const AARCH64_TAG: &str = "manylinux2014_aarch64.manylinux_2_17_aarch64";
+
 /// The platform tag, size and hash of each project's wheel.
 type Builds = [(&'static str, u64, &'static str); PROJECTS.len()];
 
 const X86_64: Builds = {
-    const OLDER_TAG: &str = "manylinux2010_x86_64.manylinux_2_12_x86_64";
-    const TAG: &str = "manylinux2014_x86_64.manylinux_2_17_x86_64";
+    const TAG: &str = X86_64_TAG;
     [
         (OLDER_TAG, 90_215_200, "ad9b6d2ead2435f11cbb6868809d2adeeee302e9bb94bcf0539c7a40d80e8575"),
         (TAG, 2_243_632, "7f82250d7782aa23b6cfe765ecc7db554bd3c2870c43f3d1821f1d18aebf0548"),
@@ -32,7 +35,7 @@ const X86_64: Builds = {
 };
 
 const AARCH64: Builds = {
-    const TAG: &str = "manylinux2014_aarch64.manylinux_2_17_aarch64";
+    const TAG: &str = AARCH64_TAG;
     [
         (TAG, 43_015_449, "d27f20a0ca67a4bb34268a5e951033496c5b74870b868bacd046b1b8e0c3267b"),
         (TAG, 2_261_060, "ef9bcbe90493a2b9d810e43d249adb3d02e98dd30200d86607d8d02687c43f55"),
@@ -49,6 +52,22 @@ pub(crate) fn pinned(architecture: &str) -> Option<Vec<Wheel>> {
         _ => return None,
     };
     Some(PROJECTS.into_iter().zip(builds).map(|(project, build)| wheel(project, build)).collect())
+}
+
+pub(crate) fn nvcc(architecture: &str) -> Option<Vec<Wheel>> {
+    let [driver, compiler] = match architecture {
+        "x86_64" => [
+            (X86_64_TAG, 37_384_532, "56fe502eb77625a12f25172caa3cdddb4e4c8ba2c8c17dba44b164761b380f03"),
+            (OLDER_TAG, 61_601_415, "c5f41ffeb6466944a026dfa5317d7d85355c119bbec279205d22f1869d1054e0"),
+        ],
+        "aarch64" => [
+            (AARCH64_TAG, 32_455_430, "c7ff28f86a24effdc6c034fa15230c549a273e4771b10a7fec14996f8cf3307f"),
+            (AARCH64_TAG, 59_234_185, "c4376a291d72d22a315d9d2f69bdae8f8cd83a627f75bad395cee49a0fe65dc1"),
+        ],
+        _ => return None,
+    };
+    let own = [wheel(("nvidia-cuda-nvcc", "13.0.88"), driver), wheel(("nvidia-nvvm", "13.0.88"), compiler)];
+    Some(own.into_iter().chain(pinned(architecture)?.into_iter().skip(1)).collect())
 }
 
 /// The wheels before 13.4 lack `TreeLauncherSubreaper`, without which the tool starts no program.

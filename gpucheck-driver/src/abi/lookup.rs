@@ -42,19 +42,28 @@ pub(super) fn address_or_error(name: &str, version: i32, flags: u64) -> Result<A
 /// NVIDIA's own libraries ask for undocumented tables, and cannot run without them.
 pub(super) fn export_table(id: [u8; 16]) -> Result {
     // The compilers only look for the driver's cache of compiled code, and do without.
-    if host::calling_object()
-        .is_some_and(|name| ["libnvrtc", "libnvJitLink"].iter().any(|start| name.starts_with(start)))
-    {
+    let caller = host::calling_object().unwrap_or_default();
+    if ["libnvrtc", "libnvJitLink"].iter().any(|start| caller.starts_with(start)) {
         return Err(Code::INVALID_VALUE.into());
     }
     if id == [0; 16] {
         return Err(invalid("the table's id is all zeros", "pass the id of a table"));
     }
-    let what = "NVIDIA's own CUDA runtime or library, which needs the driver's private interface (`cuGetExportTable`)";
-    Err(unsupported(
-        what,
-        Some("a program from nvcc has that runtime built in, unless it is linked with `-cudart shared`"),
-    ))
+    let (what, help) = match &*caller {
+        name if ["libcudart", "libcublas", "libcurand"].iter().any(|start| name.starts_with(start)) => (
+            format!("NVIDIA's own `{name}`, which was loaded in place of gpucheck's"),
+            "load it by its plain name, and link with no RPATH to it or with `-Wl,--enable-new-dtags`",
+        ),
+        name if ["libcu", "libnccl", "libnpp", "libnv"].iter().any(|start| name.starts_with(start)) => (
+            format!("NVIDIA's `{name}`, which needs the driver's private interface"),
+            "check the code that uses it with `--backend hardware`",
+        ),
+        name => (
+            format!("the CUDA runtime that is linked statically into `{name}`"),
+            "build it with `nvcc -cudart shared`, or link `cudart` in place of `cudart_static`",
+        ),
+    };
+    Err(unsupported(what, Some(help)))
 }
 
 pub(super) fn error_name(code: Code, out: Out<*const c_char>) -> Result {

@@ -43,6 +43,8 @@ impl Session {
             match (attribute.id, attribute.value) {
                 (2, [value, ..]) => is_cooperative = value != 0,
                 (4, [x, y, z, ..]) if volume([x, y, z]) > 1 => return Err(clusters()),
+                // CUDA Programming Guide, "Programmatic Dependent Launch": launches overlap only from sm_90 on.
+                (6, _) if self.model.capability.max(self.describe(function)?.info.target) < 90 => {}
                 (6, [1..=u32::MAX, ..]) | (7 | 12, _) => {
                     return Err(unsupported("a programmatic dependent launch", None));
                 }

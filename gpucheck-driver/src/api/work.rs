@@ -1,6 +1,6 @@
 //! What can be put in a stream. It is plain data, so that a capture can keep it and a graph can run it again.
 
-use gpucheck_sim::{Call, Launch, StreamId};
+use gpucheck_sim::{Call, Computation, Launch, StreamId};
 
 use super::event::Record;
 use super::host_function::HostFunction;
@@ -13,6 +13,8 @@ use crate::session::Session;
 #[derive(Clone)]
 pub(crate) enum Work {
     Launch(Launch),
+    /// What a library such as cuBLAS does in place of a launch.
+    Compute(Computation),
     Copy(Transfer),
     Fill(Fill),
     HostFunction(HostFunction),
@@ -31,7 +33,7 @@ impl Work {
     /// Its `CUgraphNodeType`.
     pub(crate) fn node_type(&self) -> u32 {
         match self {
-            Self::Launch(_) => 0,
+            Self::Launch(_) | Self::Compute(_) => 0,
             Self::Copy(_) => 1,
             Self::Fill(_) => 2,
             Self::HostFunction(_) => 3,
@@ -45,7 +47,10 @@ impl Work {
     }
 
     fn can_be_in_a_finding(&self) -> bool {
-        matches!(self, Self::Launch(_) | Self::Copy(_) | Self::Fill(_) | Self::Allocate(_) | Self::Free(_))
+        matches!(
+            self,
+            Self::Launch(_) | Self::Compute(_) | Self::Copy(_) | Self::Fill(_) | Self::Allocate(_) | Self::Free(_)
+        )
     }
 }
 
@@ -68,6 +73,7 @@ impl Session {
     pub(super) fn perform(&mut self, queue: StreamId, work: Work, call: Call) -> Result {
         match work {
             Work::Launch(launch) => self.perform_launch(queue, launch, call),
+            Work::Compute(work) => self.simulate(1, |simulator| simulator.compute(queue, work, call)),
             Work::Copy(transfer) => self.perform_copy(queue, transfer, call)?,
             Work::Fill(fill) => self.perform_fill(queue, &fill, call)?,
             Work::HostFunction(function) => self.enqueue_host_function(queue, function)?,

@@ -31,7 +31,9 @@ pub(crate) struct Misuse {
 impl Misuse {
     pub(crate) fn into_finding(self, call: &str) -> Finding {
         let mut finding = Finding::new(Kind::ApiError, format!("`{call}` failed: {}", self.cause));
-        finding.notes.extend(self.code.texts().map(|(name, _)| format!("it returns {}", name.to_string_lossy())));
+        // The libraries above the driver have codes of their own.
+        let texts = self.code.texts().filter(|_| crate::layer::outer_call().is_none());
+        finding.notes.extend(texts.map(|(name, _)| format!("it returns {}", name.to_string_lossy())));
         finding.related.extend(self.place);
         finding.help.push(self.help);
         finding

@@ -160,7 +160,7 @@ pub(crate) fn prepare_process(in_child_of_fork: extern "C" fn()) {
     objects::stay_loaded();
     // SAFETY: the handler only stores to atomics, and this library is never unloaded.
     unsafe { libc::pthread_atfork(None, None, Some(in_child_of_fork)) };
-    // A `cdylib` has its own copy of `std`, so this is not the program's hook.
+    // This library has its own copy of `std`, so this is not the program's hook.
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = panic.to_string().replace('\n', " ");

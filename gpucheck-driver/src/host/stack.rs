@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use gpucheck_report::Location;
+use gpucheck_report::{Location, is_library_file};
 use gpucheck_sim::HostStack;
 use rustc_hash::FxHashMap;
 
@@ -59,7 +59,8 @@ fn innermost_own_line(frames: &[usize]) -> Option<Location> {
     let placed =
         frames.iter().filter_map(|&frame| Some((frame, objects.iter().find(|object| object.contains(frame))?)));
     let compiled = placed.take_while(|(_, object)| !is_interpreter(object));
-    compiled.filter(|(_, object)| !object.is_plumbing()).find_map(|(frame, _)| own_line(frame))
+    let mut launcher = None;
+    compiled.filter(|(_, object)| !object.is_plumbing()).find_map(|(frame, _)| own_line(frame, &mut launcher))
 }
 
 /// A program of the user's may well be called `python_bindings`, so only a version may follow an executable's name.
@@ -71,10 +72,17 @@ fn is_interpreter(object: &LoadedObject) -> bool {
 }
 
 /// Looks through the functions that were inlined at one address, innermost first.
-fn own_line(frame: usize) -> Option<Location> {
+///
+/// For `<<<>>>`, nvcc makes a launcher whose name holds the kernel's, and calls it from a host function that has the
+/// kernel's name and line. The launch is in the caller of that.
+fn own_line(frame: usize, launcher: &mut Option<String>) -> Option<Location> {
     let mut found = None;
     backtrace::resolve(std::ptr::without_provenance_mut(frame), |symbol| {
-        if found.is_none()
+        let name = symbol.name().and_then(|name| name.as_str()).unwrap_or_default();
+        if name.contains("__device_stub_") {
+            launcher.get_or_insert_default().push_str(name);
+        } else if launcher.take().is_none_or(|launcher| !is_kernel_of(&launcher, name))
+            && found.is_none()
             && let (Some(file), Some(line @ 1..)) = (symbol.filename(), symbol.lineno())
             && !is_dependency(file)
         {
@@ -83,6 +91,12 @@ fn own_line(frame: usize) -> Option<Location> {
         }
     });
     found
+}
+
+/// A static function's name may be plain, or mangled with a mark that the launcher's lacks.
+fn is_kernel_of(launcher: &str, function: &str) -> bool {
+    let name = function.split('<').next().unwrap_or_default();
+    name != "main" && launcher.contains(name.trim_start_matches("_ZL").trim_start_matches("_Z"))
 }
 
 fn is_dependency(file: &Path) -> bool {
@@ -96,6 +110,7 @@ fn is_dependency(file: &Path) -> bool {
         || text.contains("/cudarc/src/") && std::env::var_os("CARGO_PKG_NAME").is_none_or(|name| name != "cudarc");
     SYSTEM.iter().any(|folder| file.starts_with(folder))
         || PARTS.iter().any(|part| text.contains(part))
+        || is_library_file(&text)
         || is_cudarc()
         || is_vendored()
 }

@@ -192,6 +192,11 @@ fn underline(line: &str, column: Option<u32>) -> Option<Range<usize>> {
     let indent = code.len() - code.trim_start().len();
     let column = column.and_then(|column| (column as usize).checked_sub(1));
     let start = column.filter(|&at| (indent..code.len()).contains(&at) && code.is_char_boundary(at)).unwrap_or(indent);
+    // GCC places a call at its parenthesis.
+    let start = match code[start..].starts_with('(') {
+        true => code[..start].trim_end_matches(|c: char| c.is_alphanumeric() || c == '_' || c == ':').len(),
+        false => start,
+    };
     (start < code.len()).then_some(start..code.len())
 }
 

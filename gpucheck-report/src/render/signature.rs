@@ -9,8 +9,8 @@ use crate::{Finding, Location};
 impl Sources {
     /// Gives each place its `path` from `top` and its `text`, as far as its file is found, and the finding its `signature`.
     pub fn resolve(&mut self, finding: &mut Finding, roots: &[PathBuf], top: &Path) {
-        let Finding { kernel, locations, related, signature, .. } = finding;
-        let mut names = locations.iter_mut().chain(related).map(|place| {
+        let Finding { kernel, locations, related, signature, ways, .. } = finding;
+        let mut resolve = |place: &mut Location| {
             let file = self.find(&place.file, roots, kernel.as_deref());
             let lines: Vec<&str> = file.iter().flat_map(|file| file.text.lines()).take(place.line as usize).collect();
             let own = lines.last().filter(|_| lines.len() == place.line as usize);
@@ -23,10 +23,14 @@ impl Sources {
             // A brace in the first column ends the function before.
             let function = lines.iter().rev().skip(1).take_while(|line| !line.starts_with('}'));
             name(place, 1 + function.filter(|line| words(line) == words(own)).count())
-        });
-        *signature = names.by_ref().collect();
-        signature.truncate(finding.locations.len());
+        };
+        *signature = locations.iter_mut().map(&mut resolve).collect();
         signature.sort();
+        related.iter_mut().for_each(|place| drop(resolve(place)));
+        for way in ways {
+            let from = way.caller.as_mut().map(|caller| format!(", from {}", resolve(caller)));
+            way.signature = format!("{}{}", way.access, from.unwrap_or_default());
+        }
     }
 
     /// The path from `top` of the file that a compiler recorded under this name, or its whole path if it is elsewhere.

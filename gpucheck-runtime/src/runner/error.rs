@@ -20,8 +20,8 @@ pub enum Error {
     UnusableSanitizer { program: PathBuf, why: String },
     #[error("gpucheck checks only on Linux: here `cargo test` runs GPU tests on the `native` backend")]
     NotLinux,
-    #[error("this build of gpucheck holds no `{soname}`: build it again, or name a prebuilt one in {variable}")]
-    NotEmbedded { soname: &'static str, variable: &'static str },
+    #[error("this build of gpucheck holds no `{soname}`: build it again")]
+    NotEmbedded { soname: &'static str },
     #[error("could not {action}: {source}")]
     Io { action: String, source: io::Error },
 }

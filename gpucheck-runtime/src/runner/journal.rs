@@ -85,6 +85,11 @@ impl Journal {
                         journal.findings[position].picture = picture;
                     }
                 }
+                Event::Way { id, way } => {
+                    if let Some(&position) = positions.get(&id) {
+                        journal.findings[position].ways.push(way);
+                    }
+                }
                 Event::Coverage { coverage } => journal.coverage.absorb(coverage),
                 Event::Unsupported { unsupported } => journal.gaps.push(unsupported),
                 Event::Note { text } => journal.notes.push(text),

@@ -7,16 +7,17 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use gpucheck_toolkit::{Current, NVRTC_ONLY_FOLDER, Search, is_stand_in};
+use gpucheck_toolkit::{Current, NVRTC_ONLY_FOLDER, Search, WHEEL_ROOT, is_stand_in};
 
 use super::Error;
 
 struct Library {
     soname: &'static str,
-    links: &'static [&'static str],
+    /// Its name without a version.
+    link: Option<&'static str>,
     preload: bool,
     /// A variable that may name a file to use instead.
-    prebuilt: &'static str,
+    prebuilt: Option<&'static str>,
     /// Empty in a build that is not meant to run, such as clippy's.
     bytes: &'static [u8],
 }
@@ -55,7 +56,7 @@ pub(super) fn check_environment(current: Current<'_>) -> Result<Variables, Error
 pub(super) fn hardware_environment(current: Current<'_>) -> Result<Variables, Error> {
     let folder = folder()?.join(NVRTC_ONLY_FOLDER);
     let shims = LIBRARIES.iter().filter(|library| library.soname.starts_with("libnvrtc"));
-    let mut names = shims.flat_map(|library| library.links.iter().chain([&library.soname]));
+    let mut names = shims.flat_map(|library| library.link.into_iter().chain([library.soname]));
     fs::create_dir_all(&folder)
         .and_then(|()| names.try_for_each(|name| platform::link(&Path::new("..").join(name), &folder.join(name))))
         .map_err(Error::io(format!("write `{}`", folder.display())))?;
@@ -63,12 +64,13 @@ pub(super) fn hardware_environment(current: Current<'_>) -> Result<Variables, Er
     Ok([("LD_LIBRARY_PATH", path)].into_iter().chain(cuda_path(current)).collect())
 }
 
-/// Takes the simulator off the library path, where `cargo gpucheck env` may have put it.
+/// Takes the simulator off the library path, where `cargo gpucheck env` may have put it. What the nvcc from `setup`
+/// built finds NVIDIA's runtime last on it.
 pub(super) fn native_environment(current: Current<'_>) -> Variables {
-    let without_ours = |path: OsString| {
-        join(env::split_paths(&path).filter(|folder| !is_stand_in(folder)).map(|folder| Some(folder.into())))
-    };
-    current("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", without_ours(path))).into_iter().collect()
+    let runtime = Search::new(current).nvcc_folder().map(|folder| folder.join(WHEEL_ROOT).join("lib"));
+    let (path, runtime) = (current("LD_LIBRARY_PATH").unwrap_or_default(), runtime.filter(|folder| folder.is_dir()));
+    let folders = env::split_paths(&path).filter(|folder| !is_stand_in(folder)).chain(runtime);
+    vec![("LD_LIBRARY_PATH", join(folders.map(|folder| Some(folder.into()))))]
 }
 
 /// A folder that only this user can write, and that outlasts the run.
@@ -94,12 +96,12 @@ fn join(entries: impl IntoIterator<Item = Option<OsString>>) -> OsString {
 fn folder() -> Result<PathBuf, Error> {
     let mut prebuilt = Vec::new();
     for library in LIBRARIES {
-        let variable = library.prebuilt;
-        prebuilt.push(match env::var_os(variable).map(PathBuf::from) {
+        let variable = library.prebuilt.unwrap_or_default();
+        prebuilt.push(match library.prebuilt.and_then(env::var_os).map(PathBuf::from) {
             Some(path) => {
                 Some(fs::canonicalize(&path).map_err(Error::io(format!("open `{}` ({variable})", path.display())))?)
             }
-            None if library.bytes.is_empty() => return Err(Error::NotEmbedded { soname: library.soname, variable }),
+            None if library.bytes.is_empty() => return Err(Error::NotEmbedded { soname: library.soname }),
             None => None,
         });
     }
@@ -140,7 +142,7 @@ fn unpack(cache: &Path, name: &str, prebuilt: &[Option<PathBuf>]) -> io::Result<
             fs::write(&file, library.bytes)?;
             file.persist(&path)?;
         }
-        for link in library.links {
+        if let Some(link) = library.link {
             platform::link(Path::new(library.soname), &folder.join(link))?;
         }
     }

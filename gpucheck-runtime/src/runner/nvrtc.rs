@@ -27,7 +27,8 @@ pub(super) fn restore_sources(journals: &mut [Journal], folder: &Path) {
         // Such a source is in no file, so its lines could not be shown.
         journal.coverage.files.retain(|file, _| Kept::parse(file).is_none());
         for finding in journal.findings.iter_mut().chain(&mut journal.last_taken) {
-            places.extend(finding.locations.iter_mut().chain(&mut finding.related));
+            let callers = finding.ways.iter_mut().filter_map(|way| way.caller.as_mut());
+            places.extend(finding.locations.iter_mut().chain(&mut finding.related).chain(callers));
             sentences.extend(finding.notes.iter_mut().chain(&mut finding.help).chain([&mut finding.message]));
         }
         for gap in &mut journal.gaps {

@@ -87,7 +87,7 @@ impl fmt::Display for Checkers {
 
 /// A device that the simulator can stand in for, written `sm_NN`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Device(pub(crate) u32);
+pub struct Device(pub u32);
 
 impl FromStr for Device {
     type Err = String;

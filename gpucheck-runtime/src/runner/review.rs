@@ -25,9 +25,16 @@ pub(super) fn findings(job: &Job, findings: &mut [Finding]) {
         }
     }
     let mut errors: Vec<&mut Finding> = findings.iter_mut().filter(|finding| finding.is_new_error()).collect();
-    let entries = config.baseline.cover(&job.blank_report().full_name(), errors.iter().map(|finding| &**finding));
-    for (finding, _) in errors.iter_mut().zip(entries).filter(|(_, entry)| entry.is_some() || job.records_baseline) {
-        finding.disposition = Disposition::Baselined;
+    let test = job.blank_report().full_name();
+    let entries = config.baseline.cover(&test, errors.iter().map(|finding| &**finding));
+    let covered: Vec<Finding> =
+        errors.iter().zip(&entries).filter(|(_, entry)| entry.is_some()).map(|(it, _)| (**it).clone()).collect();
+    for (finding, entry) in errors.iter_mut().zip(entries) {
+        if entry.is_some() || job.records_baseline || covered.iter().any(|race| finding.follows_from(race)) {
+            finding.disposition = Disposition::Baselined;
+        } else {
+            finding.notes.extend(config.baseline.near_miss(&test, finding));
+        }
     }
 }
 

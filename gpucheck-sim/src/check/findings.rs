@@ -1,7 +1,7 @@
 //! Folds repeats of a bug into one finding, and hands each new one to the host at once.
 
 use gpucheck_report::protocol::Event;
-use gpucheck_report::{Checker, Finding, Kind, Severity, Unsupported};
+use gpucheck_report::{Checker, Finding, Kind, Severity, Unsupported, Way};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sketch::{Sighting, Sketch};
@@ -51,6 +51,7 @@ struct Counter {
     count: u64,
     is_changed: bool,
     sketch: Sketch,
+    ways: Vec<Way>,
 }
 
 pub(crate) struct Findings {
@@ -148,6 +149,13 @@ impl Findings {
             Identity { kind: finding.kind, severity: finding.severity, kernel: finding.kernel.clone(), lines, message };
         if let Some(&id) = self.by_identity.get(&identity) {
             self.repeat(id, finding.count);
+            let known = &mut self.counters[id as usize].ways;
+            for way in finding.ways {
+                if !known.contains(&way) {
+                    known.push(way.clone());
+                    self.host.record(Event::Way { id, way });
+                }
+            }
             return id;
         }
         let id = self.counters.len() as u32;
@@ -155,6 +163,7 @@ impl Findings {
         self.counters.push(Counter {
             count: finding.count,
             is_changed: false,
+            ways: finding.ways.clone(),
             sketch: Sketch::of(finding.picture.clone()),
         });
         self.host.record(Event::Finding { id, finding: Box::new(finding) });

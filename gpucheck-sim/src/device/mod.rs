@@ -4,6 +4,7 @@
 //! blocks, and knows nothing of contexts or of the default stream, which the driver builds from marks and waits.
 
 mod allocation;
+mod compute;
 mod launch;
 mod module;
 mod pool;
@@ -14,6 +15,7 @@ use gpucheck_report::protocol::{Event, Settings, Tally};
 use gpucheck_report::{Finding, Unsupported};
 
 pub use self::allocation::{AllocationInfo, OutOfMemory};
+pub use self::compute::{Computation, Operand, Packed};
 pub use self::launch::Launch;
 pub use self::module::{Kernel, KernelInfo, ModuleId, Source};
 pub(crate) use self::module::{Module, Symbol, Unit};

@@ -7,7 +7,7 @@ use super::launch::ReadyLaunch;
 use super::transfer::Transfer;
 use crate::check::race::{Operation, Stamp, StreamClock};
 use crate::memory::{AllocId, Bytes, Marks};
-use crate::{Call, Simulator};
+use crate::{Call, Computation, Simulator};
 
 /// Simulated nanoseconds that the host spends on a call, and the least that any work takes.
 const CALL_NANOSECONDS: u64 = 1_000;
@@ -69,6 +69,7 @@ struct Task {
 
 pub(super) enum Work {
     Launch(Box<ReadyLaunch>),
+    Compute(Computation),
     Transfer(Box<Transfer>),
     Renew(AllocId, Bytes),
     Free(AllocId),
@@ -79,7 +80,7 @@ pub(super) enum Work {
 
 impl Work {
     fn is_checked(&self) -> bool {
-        matches!(self, Self::Launch(_) | Self::Transfer(_))
+        matches!(self, Self::Launch(_) | Self::Compute(_) | Self::Transfer(_))
     }
 }
 
@@ -213,7 +214,11 @@ impl Simulator {
         }
         let latest_marks = marks.map(|marks| self.memory.replace_marks(marks));
         let end = match work {
-            Work::Launch(_) | Work::Transfer(_) if self.sticky_error.is_some() => start,
+            _ if is_checked && self.sticky_error.is_some() => start,
+            Work::Compute(computation) => {
+                self.run_computation(computation, &operation);
+                start + CALL_NANOSECONDS
+            }
             Work::Launch(launch) => start + CALL_NANOSECONDS + self.run_launch(*launch, operation),
             Work::Transfer(transfer) => start + CALL_NANOSECONDS + self.run_transfer(*transfer, &operation),
             Work::Renew(id, backing) => {

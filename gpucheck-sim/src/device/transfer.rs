@@ -61,7 +61,7 @@ impl Extent {
         before_last(self.layers, layer).saturating_add(before_last(self.rows, row)).saturating_add(self.width)
     }
 
-    fn spans(self, first: u64, [row, layer]: [u64; 2]) -> Vec<Range<usize>> {
+    pub(super) fn spans(self, first: u64, [row, layer]: [u64; 2]) -> Vec<Range<usize>> {
         let starts = (0..self.layers).flat_map(|z| (0..self.rows).map(move |y| first + z * layer + y * row));
         starts.map(|start| start as usize..(start + self.width) as usize).collect()
     }

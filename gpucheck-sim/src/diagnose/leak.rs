@@ -37,9 +37,12 @@ pub(crate) fn leaks<'a>(
             finding.severity = Severity::Warning;
             finding.notes.push("a global variable still points to it, as a static cache would".into());
         } else {
-            finding.help.push(
-                "free it when it is done with; in Rust, look for `mem::forget`, `leak` or a cycle of `Arc`s".into(),
-            );
+            let help = match first.allocated.name {
+                "cudaMallocHost" | "cudaHostAlloc" => "free it with `cudaFreeHost` when it is done with",
+                name if name.starts_with("cuda") => "free it with `cudaFree` when it is done with",
+                _ => "free it when it is done with; in Rust, look for `mem::forget`, `leak` or a cycle of `Arc`s",
+            };
+            finding.help.push(help.into());
         }
         finding
     };

@@ -81,17 +81,18 @@ pub(crate) fn bad_access(host: &mut dyn Host, thread: Thread<'_>, access: &BadAc
     match (nearest, argument) {
         (Some((object, offset)), _) => object.annotate(host, &mut finding, offset, size),
         (None, Some((index, value))) => {
-            finding.notes.insert(
-                0,
-                format!(
-                    "the address is {} past the value of argument {}",
-                    plural(address.wrapping_sub(value), "byte"),
-                    index + 1
-                ),
-            );
+            let past = Some(address.wrapping_sub(value)).filter(|&bytes| bytes > 0);
+            let past = past.map(|bytes| format!("{} past ", plural(bytes, "byte"))).unwrap_or_default();
+            finding.notes.insert(0, format!("the address is {past}the value of argument {}", index + 1));
         }
         (None, None) => {}
     }
+    let through = match nearest {
+        Some((Object::Allocation { argument, .. }, _)) => argument,
+        _ => argument.map(|(index, _)| index),
+    };
+    let through = through.map(|index| format!(" through argument {}", index + 1)).unwrap_or_default();
+    finding.ways = vec![thread.way(format!("{}{through}", if class.writes() { "write" } else { "read" }))];
     finding.help.push(help.into());
     finding
 }
@@ -225,7 +226,11 @@ fn explain_free(host: &mut dyn Host, finding: &mut Finding, memory: &Memory, cal
             ("a buffer that has already been freed".into(), "free each buffer once; check whether two owners hold it")
         }
         Some(allocation) => {
+            let is_runtime = call.starts_with("cuda");
             let help = match allocation.kind {
+                MemoryKind::Device | MemoryKind::Pool | MemoryKind::Managed if is_runtime => "free it with `cudaFree`",
+                MemoryKind::Pinned if is_runtime => "free it with `cudaFreeHost`",
+                MemoryKind::Registered if is_runtime => "release it with `cudaHostUnregister`",
                 MemoryKind::Device | MemoryKind::Pool | MemoryKind::Managed => {
                     "free it with `cuMemFree` or `cuMemFreeAsync`"
                 }

@@ -7,11 +7,12 @@ mod init;
 mod leak;
 mod memory;
 mod object;
+mod operand;
 mod pool;
 mod race;
 mod sync;
 
-use gpucheck_report::{Finding, Kind, Location, plural};
+use gpucheck_report::{Checker, Finding, Kind, Location, Way, plural};
 
 pub(crate) use self::init::{UnwrittenLoad, Use, undefined_use, uninit_copy, unwritten_load};
 pub(crate) use self::leak::leaks;
@@ -19,6 +20,7 @@ pub(crate) use self::memory::{
     BadAccess, bad_access, bad_jump, bad_transfer, invalid_device_free, invalid_free, stack_overflow,
 };
 pub(crate) use self::object::Object;
+pub(crate) use self::operand::{bad_operand, misaligned_operand, unwritten_operand};
 pub(crate) use self::pool::{
     MAPPED_POOL, STALE_PIECE, bad_release, piece_outside, piece_taken, release_outside, unmarked_pool,
 };
@@ -52,6 +54,15 @@ impl Thread<'_> {
         self.launch.program.places[self.place as usize].location()
     }
 
+    fn caller(self) -> Option<Location> {
+        let place = &self.launch.program.places[self.place as usize];
+        place.text.source_location(place.caller?)
+    }
+
+    fn way(self, access: String) -> Way {
+        Way { access, caller: self.caller(), ..Way::default() }
+    }
+
     /// Its line, labelled with what it did.
     fn did(self, what: impl std::fmt::Display) -> Location {
         self.location().labelled(format!("{} {what}", self.name()))
@@ -70,9 +81,11 @@ impl Thread<'_> {
             (&self.launch.program.places[self.place as usize], self.launch.grid, self.launch.block);
         finding.kernel = Some(self.launch.program.name.clone());
         finding.locations.push(self.did(did));
-        finding.related.extend(
-            place.caller.and_then(|caller| place.text.source_location(caller)).map(|at| at.labelled("inlined here")),
-        );
+        finding.related.extend(self.caller().map(|at| at.labelled("inlined here")));
+        // Which side of a race or of a wait is met first depends on the seed.
+        if matches!(kind.checker(), Checker::Memcheck | Checker::Initcheck | Checker::Kernel) && kind != Kind::Timeout {
+            finding.ways.extend(self.caller().map(|_| self.way("use".into())));
+        }
         finding.related.extend(line_of(host, self.launch.operation.call, "launched here"));
         let name = &self.launch.program.name;
         finding.notes.push(format!(

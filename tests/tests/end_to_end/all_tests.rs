@@ -22,6 +22,10 @@ fn ordinary_tests_run_on_the_simulator() {
 fn a_run_that_checks_nothing_names_the_features_that_were_off() {
     let project = Project::new("plain");
     project.gpucheck("--all-tests").exits(2).says("no test called the CUDA driver").says("were off: broken, cuda");
+    project.gpucheck("--all-tests --markdown report.md").exits(2);
+    assert!(
+        std::fs::read_to_string(project.folder.join("report.md")).unwrap().starts_with("## gpucheck checked nothing")
+    );
     project.gpucheck("").exits(2).says("pass `--all-tests`");
 }
 

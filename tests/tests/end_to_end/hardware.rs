@@ -8,7 +8,7 @@ use gpucheck_report::{Backend, Checker, CheckerStatus, Kind, Status, TestReport}
 use gpucheck_tests::{RecordedLog, sanitizer_logs_folder};
 use tempfile::TempDir;
 
-use crate::support::{GPUCHECK, Outcome, Project, clean_command};
+use crate::support::{GPUCHECK, Outcome, Project, checkout, clean_command};
 
 /// The project on a machine that seems to have GPUs.
 struct Machine {
@@ -195,4 +195,15 @@ fn import_gives_each_log_its_exit_code() {
 fn import_keeps_its_results_past_a_file_that_is_no_log() {
     let outcome = import(&["index.toml", "misaligned.txt"]).exits(2).says("`index.toml` has no output of");
     assert_eq!(outcome.tests()[0].findings[0].kind, Kind::Misaligned);
+}
+
+#[test]
+fn import_reads_coloured_text_and_the_xml_beside_it() {
+    let (scratch, logs) = (tempfile::tempdir().unwrap(), checkout().join("gpucheck-sanitizer/tests/logs"));
+    let [text, xml] = ["clean.txt", "global-write.xml"].map(|name| fs::read_to_string(logs.join(name)).unwrap());
+    let coloured = text.replace("=========", "\x1b[31m=========\x1b[0m");
+    for (log, code) in [(coloured, 0), (text + &xml, 1)] {
+        fs::write(scratch.path().join("log"), log).unwrap();
+        Outcome::of(clean_command(GPUCHECK).args(["import", "log"]).current_dir(&scratch)).exits(code);
+    }
 }

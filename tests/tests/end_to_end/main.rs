@@ -4,6 +4,7 @@
 
 mod all_tests;
 mod hardware;
+mod nvcc;
 mod programs;
 mod pull_request;
 mod reports;

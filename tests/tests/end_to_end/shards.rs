@@ -49,4 +49,6 @@ fn three_shards_merged_equal_one_whole_run() {
     assert_eq!(merge("few-1.json few-2.json").exits(0).tests().len(), 1);
     project.cargo("gpucheck in_src --partition 2/3 --json 2.json");
     merge("1.json 2.json 3.json").exits(2).says("different tests");
+    project.cargo("gpucheck in_src --checkers none --partition 2/2 --json few-2.json");
+    merge("few-1.json few-2.json").exits(2).says("checkers or profiles");
 }

@@ -43,6 +43,12 @@ pub(crate) fn run(InitArguments { ci, package, manifest_path }: &InitArguments) 
     if cudarc.is_none() {
         add_dev_dependency(package, &CUDARC.map(str::to_owned))?;
     }
+    // Loading PTX is behind this feature.
+    if let Some(cudarc) =
+        cudarc.filter(|it| !it.uses_default_features && !it.features.iter().any(|name| name == "nvrtc"))
+    {
+        status("Note", &format!("the first test needs the feature `nvrtc` of `{}`, to load PTX", cudarc.name));
+    }
     let feature = cudarc.filter(|cudarc| cudarc.optional).and_then(|cudarc| feature_for(package, cudarc));
 
     create(&root.join(Config::FILE_NAME), include_str!("../../../templates/gpucheck.toml"))?;
@@ -97,7 +103,8 @@ fn first_test(cudarc: Option<&Dependency>, feature: Option<&str>) -> String {
         _ => include_str!("../../../templates/first-test.rs"),
     };
     let gate = feature.map(|feature| format!("\n#![cfg(feature = {feature:?})]\n")).unwrap_or_default();
-    text.replacen("\nuse ", &format!("{gate}\nuse "), 1)
+    let name = cudarc.and_then(|cudarc| cudarc.rename.as_deref()).unwrap_or("cudarc").replace('-', "_");
+    text.replace("use cudarc::", &format!("use {name}::")).replacen("\nuse ", &format!("{gate}\nuse "), 1)
 }
 
 fn pipeline(service: Service, root: &Path, source: &Source, flags: &str) -> Result<(), Error> {
@@ -115,7 +122,16 @@ fn pipeline(service: Service, root: &Path, source: &Source, flags: &str) -> Resu
         ("@KEY@", format!("{:016x}", crate::digest([source.install_command(top)]))),
         ("@FLAGS@", flags.to_owned()),
     ];
-    create(&top.join(path), &values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value)))?;
+    let mut text = values.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value));
+    if Config::find(root, Some("ci")).is_err() {
+        text = text.replace(" --check-profile ci", "");
+    }
+    if !create(&top.join(path), &text)? {
+        let kept = fs::read_to_string(top.join(path)).unwrap_or_default();
+        if !flags.split_whitespace().all(|flag| kept.contains(flag)) {
+            status("Warning", &format!("{path} does not check this package until its command has{flags}"));
+        }
+    }
     if matches!(service, Service::Gitlab)
         && !create(&top.join(".gitlab-ci.yml"), &format!("include:\n  - local: {path}\n"))?
     {

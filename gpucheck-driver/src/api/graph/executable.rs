@@ -200,7 +200,7 @@ impl Session {
     pub(crate) fn is_enabled(&mut self, executable: Handle<Executable>, node: Handle<Node>) -> Result<&mut bool> {
         let step = self.step(executable, node)?;
         match step.work {
-            Work::Launch(_) | Work::Copy(_) | Work::Fill(_) => Ok(&mut step.is_enabled),
+            Work::Launch(_) | Work::Compute(_) | Work::Copy(_) | Work::Fill(_) => Ok(&mut step.is_enabled),
             _ => Err(invalid("only kernel, copy and memset nodes can be disabled", "remove it from the graph instead")),
         }
     }

@@ -30,7 +30,7 @@ pub struct Config {
     /// See [`project_root`] and [`repository_top`].
     pub root: PathBuf,
     pub top: PathBuf,
-    pub(crate) profile: Option<String>,
+    pub profile: Option<String>,
     pub(crate) options: Options,
     pub all_tests: bool,
     pub(crate) severity: BTreeMap<Kind, Severity>,

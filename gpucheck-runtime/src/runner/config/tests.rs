@@ -106,6 +106,6 @@ fn a_version_1_baseline_opens_whole_and_each_entry_covers_one_finding() {
         ..Finding::new(Kind::DataRace, "")
     };
     let leak = Finding { signature: vec![r#"lib.rs: let name = "café\n";"#.into()], ..Finding::new(Kind::Leak, "") };
-    assert_eq!(baseline.cover("another", [&race, &race, &leak].into_iter()), [Some(1), None, None]);
+    assert_eq!(baseline.cover("another", [&race, &race, &leak].into_iter()), [Some(2), None, None]);
     assert_eq!(baseline.cover("demo (demo) forgets", [&leak].into_iter()), [Some(0)]);
 }

@@ -96,7 +96,12 @@ impl<'a> Judge<'a> {
 
         let replay = replay.map(|command| format!("replay with `{command}`"));
         for mut finding in findings {
-            if !self.report.findings.iter().any(|known| known.is_same_bug(&finding)) {
+            // The baseline may cover what an earlier schedule showed of it, and not what this one does.
+            let is_known =
+                |known: &&mut Finding| known.is_same_bug(&finding) && known.disposition == finding.disposition;
+            if let Some(known) = self.report.findings.iter_mut().find(is_known) {
+                known.add_ways(finding.ways);
+            } else {
                 if finding.disposition == Disposition::New {
                     finding.help.extend(replay.clone());
                 }
@@ -189,7 +194,10 @@ impl<'a> Judge<'a> {
             let earlier = findings.len();
             for finding in own {
                 match findings[..earlier].iter_mut().find(|known| known.is_same_bug(&finding)) {
-                    Some(known) => known.count = known.count.saturating_add(finding.count),
+                    Some(known) => {
+                        known.count = known.count.saturating_add(finding.count);
+                        known.add_ways(finding.ways);
+                    }
                     None => findings.push(finding),
                 }
             }

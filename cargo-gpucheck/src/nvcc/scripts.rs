@@ -1,20 +1,11 @@
-//! Gives line information to the kernels that build scripts compile with nvcc.
-//!
-//! nvcc takes extra flags from a variable, but cargo does not run a build script again for it. So such a build has a
-//! target folder of its own, which also keeps our flag out of what the user ships. Other projects share the usual one.
+//! Tells whether any build script of a workspace or of its dependencies compiles kernels with nvcc.
 
-use std::ffi::OsString;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
+use std::fs;
+use std::path::Path;
 
 use cargo_metadata::{Metadata, MetadataCommand, Package};
-use gpucheck_toolkit::Search;
 
-use super::CargoFlags;
-
-const FLAGS_VARIABLE: &str = "NVCC_APPEND_FLAGS";
+use crate::cargo::CargoFlags;
 
 /// Build dependencies whose job is to run nvcc.
 const NVCC_DRIVERS: [&str; 2] = ["bindgen_cuda", "cudaforge"];
@@ -22,31 +13,7 @@ const NVCC_DRIVERS: [&str; 2] = ["bindgen_cuda", "cudaforge"];
 /// How a build script names a kernel's file, or turns on nvcc in the `cc` crate.
 const SIGNS_OF_KERNELS: [&str; 3] = [".cu\"", "\"cu\"", ".cuda("];
 
-pub(crate) fn find(search: &Search) -> Option<PathBuf> {
-    env::var_os("NVCC").map(PathBuf::from).filter(|nvcc| nvcc.is_file()).or_else(|| search.program("nvcc"))
-}
-
-/// Passes cargo the user's flags, and redirects the build if it runs nvcc.
-pub(super) fn configure(cargo: &mut Command, flags: &CargoFlags, workspace: &Metadata, triple: &str) {
-    let mut words = flags.words();
-    if find(&Search::new(&|name| env::var_os(name))).is_some() && compiles_kernels(flags, workspace, triple) {
-        let own = env::var_os(FLAGS_VARIABLE).unwrap_or_default();
-        let all: OsString = [own, "-lineinfo".into()].join(" ".as_ref());
-        let mut hasher = DefaultHasher::new();
-        all.hash(&mut hasher);
-        let usual = flags.target_dir.as_ref().map_or(workspace.target_directory.as_std_path(), Path::new);
-        // The runtime's build script knows this prefix, and shares the usual folder's build of the simulator.
-        let folder = usual.join(format!("gpucheck-lines-{:08x}", hasher.finish() as u32));
-        let folder = std::path::absolute(&folder).unwrap_or(folder);
-        if let Some(at) = words.iter().position(|word| word == "--target-dir") {
-            words.drain(at..=at + 1);
-        }
-        cargo.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", folder).env(FLAGS_VARIABLE, all);
-    }
-    cargo.args(words);
-}
-
-fn compiles_kernels(flags: &CargoFlags, workspace: &Metadata, triple: &str) -> bool {
+pub(super) fn compile_kernels(flags: &CargoFlags, workspace: &Metadata, triple: &str) -> bool {
     let mut options = vec![format!("--filter-platform={triple}")];
     let switches = [(flags.all_features, "all-features"), (flags.no_default_features, "no-default-features")];
     let switches =

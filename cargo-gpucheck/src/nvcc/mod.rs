@@ -1,0 +1,104 @@
+//! Has nvcc make what the simulator needs: PTX, line information and the shared runtime.
+//!
+//! A build whose [`scripts`] run nvcc sees a [`toolkit`] of ours, in which `nvcc` rewrites its [`arguments`] and then runs
+//! the real one. Cargo does not run a script again for that, so such a build has a target folder of its own, which also
+//! keeps our changes out of what the user ships. Other projects share the usual folder.
+
+mod archive;
+mod arguments;
+mod scripts;
+mod toolkit;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use cargo_metadata::Metadata;
+use gpucheck_runtime::__runner::link_environment;
+use gpucheck_toolkit::Search;
+
+pub(crate) use self::arguments::Target;
+use crate::cargo::CargoFlags;
+use crate::error::Error;
+use crate::exit::Exit;
+
+pub(crate) const SUBCOMMAND: &str = "__nvcc";
+const FLAGS_VARIABLE: &str = "NVCC_APPEND_FLAGS";
+
+pub(crate) fn find() -> Option<PathBuf> {
+    let named = env::var_os("NVCC").map(PathBuf::from).filter(|nvcc| nvcc.is_file());
+    named.or_else(|| Search::new(&|name| env::var_os(name)).nvcc())
+}
+
+/// Passes cargo the user's flags, and redirects the build if it runs nvcc.
+pub(crate) fn configure(
+    cargo: &mut Command,
+    flags: &CargoFlags,
+    workspace: &Metadata,
+    triple: &str,
+    target: Target,
+) -> Result<(), Error> {
+    let (mut words, path) = (flags.words(), env::var_os("PATH").unwrap_or_default());
+    let Some(nvcc) = find() else {
+        cargo.args(words);
+        return Ok(());
+    };
+    if scripts::compile_kernels(flags, workspace, triple) {
+        let own = env::var_os(FLAGS_VARIABLE).unwrap_or_default();
+        let key = crate::digest([&*own.to_string_lossy(), &nvcc.to_string_lossy(), &target.to_string()]);
+        let usual = flags.target_dir.as_ref().map_or(workspace.target_directory.as_std_path(), Path::new);
+        // The runtime's build script knows this prefix, and shares the usual folder's build of the simulator.
+        let folder = usual.join(format!("gpucheck-lines-{:08x}", key as u32));
+        let folder = std::path::absolute(&folder).unwrap_or(folder);
+        if let Some(at) = words.iter().position(|word| word == "--target-dir") {
+            words.drain(at..=at + 1);
+        }
+        let root = folder.join("toolkit");
+        toolkit::make(&root, &nvcc, target).map_err(Error::io(format!("write `{}`", root.display())))?;
+        cargo.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", &folder);
+        cargo.envs(toolkit::ROOT_VARIABLES.map(|name| (name, &root)));
+        cargo.envs(["NVCC", "CUDACXX"].map(|name| (name, root.join("bin/nvcc"))));
+        cargo.env("PATH", [root.join("bin").into(), path].join(":".as_ref()));
+        // This reaches even an nvcc that a script names by its full path.
+        cargo.env(FLAGS_VARIABLE, [own, "-lineinfo".into()].join(" ".as_ref()));
+        let unset = ["CUDA_COMPUTE_CAP", "CUDAARCHS"].into_iter().filter(|name| env::var_os(name).is_none());
+        cargo.envs(unset.filter(|_| !target.has_gpu).map(|name| (name, target.capability.to_string())));
+    } else if let Some(folder) = nvcc.parent() {
+        // cudarc asks nvcc for its version.
+        cargo.env("PATH", [path, folder.into()].join(":".as_ref()));
+    }
+    cargo.args(words);
+    Ok(())
+}
+
+/// Whether a failed build may have wanted an nvcc that is not there.
+pub(crate) fn is_missed(flags: &CargoFlags, workspace: &Metadata, triple: &str) -> bool {
+    find().is_none() && scripts::compile_kernels(flags, workspace, triple)
+}
+
+/// Builds a program from one file. What nvcc prints goes to stderr, since stdout is the program's.
+pub(crate) fn compile(source: &Path, program: &Path, target: Target) -> Result<(), Error> {
+    let nvcc = find().ok_or(Error::NoNvcc)?;
+    let flags = "-arch=native -lineinfo --extended-lambda --expt-relaxed-constexpr \
+                 -Xlinker --as-needed -lcuda -lcublas -lcurand -lnvrtc -o";
+    let words = flags.split(' ').map(OsString::from).chain([program.into(), Path::new(".").join(source).into()]);
+    let mut command = command(&nvcc, words.collect(), target);
+    command.envs(link_environment(&|name| env::var_os(name))?).stdin(Stdio::null()).stdout(std::io::stderr());
+    let status = command.status().map_err(Error::io(format!("run `{}`", nvcc.display())))?;
+    if status.success() { Ok(()) } else { Err(Error::Compile(source.into())) }
+}
+
+/// What our toolkit's `nvcc` does.
+pub(crate) fn stand_in(nvcc: &Path, target: Target, words: Vec<OsString>) -> Result<Exit, Error> {
+    let status = command(nvcc, words, target).status().map_err(Error::io(format!("run `{}`", nvcc.display())))?;
+    Ok(if status.success() { Exit::Passed } else { Exit::Failed })
+}
+
+fn command(nvcc: &Path, words: Vec<OsString>, target: Target) -> Command {
+    let mut command = Command::new(nvcc);
+    command.args(arguments::rewrite(words, target));
+    // nvcc looks in `lib64`, and its wheels have `lib`.
+    command.args(toolkit::libraries_of(nvcc).iter().flat_map(|folder| ["-L".as_ref(), folder.as_os_str()]));
+    command
+}

@@ -1,0 +1,114 @@
+//! CUDA C++ programs, and a crate whose build script compiles some.
+
+use std::fs;
+use std::path::Path;
+
+use gpucheck_report::Status;
+
+use crate::support::{GPUCHECK, Outcome, Project, checkout, clean_command};
+
+fn run(file: &Path) -> Outcome {
+    let scratch = tempfile::tempdir().unwrap();
+    let json = scratch.path().join("report.json");
+    Outcome::of(clean_command(GPUCHECK).args(["run", "--json"]).arg(&json).arg(file)).with_report(&json)
+}
+
+/// The findings are exactly those that the file's comments name.
+#[track_caller]
+fn check_marks(file: &Path) -> Outcome {
+    let (text, outcome) = (fs::read_to_string(file).unwrap(), run(file).exits(1));
+    let marks = (1..)
+        .zip(text.lines())
+        .filter_map(|(number, line)| Some((number, line.split_once("// finding: ")?.1.split(' ').next()?)));
+    let found = outcome.tests()[0].findings.iter().map(|finding| (finding.locations[0].line, finding.kind.name()));
+    assert_eq!(Vec::from_iter(found), Vec::from_iter(marks), "{}", outcome.text());
+    outcome
+}
+
+/// As a user would, with none of our changes to the flags.
+fn compile(folder: &Path, arguments: &str) -> Outcome {
+    let nvcc = gpucheck_toolkit::Search::new(&|name| std::env::var_os(name)).nvcc().unwrap();
+    let script =
+        format!(r#"eval "$("$0" env)"; "$1" -g -lineinfo -L"${{1%/*}}/../lib" {arguments} -o app && "$0" run ./app"#);
+    let mut shell = clean_command("sh");
+    Outcome::of(shell.args(["-c", &script, GPUCHECK]).arg(nvcc).env("TOP", checkout()).current_dir(folder))
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn each_example_fails_on_its_line_and_passes_once_fixed() {
+    let files = fs::read_dir(checkout().join("examples/cuda")).unwrap().map(|entry| entry.unwrap().path());
+    let (files, scratch): (Vec<_>, _) =
+        (files.filter(|file| file.extension().unwrap() == "cu").collect(), tempfile::tempdir().unwrap());
+    assert_eq!(files.len(), 7);
+    for file in files {
+        check_marks(&file);
+        let text = fs::read_to_string(&file).unwrap();
+        let fixed: Vec<_> = text.lines().map(|line| line.split_once("// fix: ").map_or(line, |(_, fix)| fix)).collect();
+        fs::write(scratch.path().join("café fixed.cu"), fixed.join("\r\n")).unwrap();
+        run(&scratch.path().join("café fixed.cu")).exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn misuse_of_the_runtime_is_found_at_the_call() {
+    check_marks(&checkout().join("tests/cuda/misuse.cu")).says("free it with `cudaFreeHost`").says("`app::set<int>`");
+    run(&checkout().join("tests/cuda/missing.cu")).exits(2).says("nvcc could not build");
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn thrust_and_cub_give_right_results_and_no_alarm() {
+    let outcome = run(&checkout().join("tests/cuda/thrust.cu")).exits(0);
+    assert!(outcome.tests()[0].findings.is_empty() && outcome.tests()[0].launches > 20);
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn a_program_runs_as_it_was_built_or_is_told_the_flag() {
+    let scratch = tempfile::tempdir().unwrap();
+    for flags in ["", "-O3 --default-stream per-thread", "-rdc=true"] {
+        compile(scratch.path(), &format!(r#"-cudart shared {flags} "$TOP/tests/cuda/api.cu" -lcuda"#))
+            .exits(0)
+            .never_says("warning");
+    }
+    let example = r#""$TOP/examples/cuda/vector_add.cu""#;
+    compile(scratch.path(), example).exits(3).says("linked statically into `app`").says("-cudart shared");
+    compile(scratch.path(), &format!("-cudart shared -gencode arch=compute_80,code=sm_80 {example}"))
+        .exits(3)
+        .says("code=compute_80");
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn a_build_script_needs_no_change() {
+    let outcome = Project::new("nvcc").gpucheck("--all-tests").exits(1);
+    assert_eq!(outcome.test("fits").status, Status::Pass);
+    let [finding] = &outcome.test("overflows").findings[..] else { panic!("{}", outcome.text()) };
+    let lines: Vec<_> = finding.locations.iter().chain(&finding.related).map(|place| place.line).collect();
+    assert_eq!((finding.kernel.as_deref(), &*lines), (Some("fill<int>"), &[2, 8, 7][..]));
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn a_baseline_hides_no_second_way_to_its_line() {
+    let scratch = tempfile::tempdir().unwrap();
+    let gpucheck =
+        |arguments: &str| Outcome::of(clean_command(GPUCHECK).args(arguments.split(' ')).current_dir(&scratch));
+    let check = |from: &str, to: &str, spare: &str| {
+        let text = format!(
+            "__device__ void move(int *to, int *from) {{ *to = *from; }}\n\
+             __global__ void k(int *a, int *b, int from, int to, int spare) {{\n move(b + to, a + from);\n move(b, a + spare);\n}}\n\
+             int main() {{ int *a, *b; cudaMallocManaged(&a, 4); cudaMallocManaged(&b, 4); *a = 1;\n\
+             k<<<1, 1>>>(a, b, {from}, {to}, {spare}); cudaFree(a); cudaFree(b); }}"
+        );
+        fs::write(scratch.path().join("k.cu"), text).unwrap();
+        gpucheck("run --json report.json k.cu")
+    };
+    check("1", "0", "0").exits(1);
+    gpucheck("baseline --from report.json").exits(0);
+    check("2", "0", "0").exits(0);
+    check("1", "1", "0").exits(1).says("not this way to the fault: write through argument 2, from k.cu: move(b + to");
+    check("1", "0", "1").exits(1).says("read through argument 1, from k.cu: move(b, a + spare);");
+}
