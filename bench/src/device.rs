@@ -79,6 +79,17 @@ impl Cuda {
         call!(cuModuleGetFunction(writing(&mut kernel), module, reading(&*name)))?;
         Ok(Self { kernel })
     }
+
+    pub(crate) fn launch(
+        &self,
+        [gx, gy]: [usize; 2],
+        [bx, by]: [usize; 2],
+        buffers: &[usize],
+        sizes: [i32; 2],
+    ) -> Result {
+        let arguments: Vec<usize> = buffers.iter().map(reading).chain(sizes.iter().map(reading)).collect();
+        call!(cuLaunchKernel(self.kernel, gx, gy, 1, bx, by, 1, 0, 0, reading(&*arguments), 0))
+    }
 }
 
 impl Device for Cuda {
@@ -95,10 +106,7 @@ impl Device for Cuda {
     }
 
     fn run(&self, job: &Job, buffers: &[usize]) -> Result {
-        let sizes = [job.dimensions.0 as i32, job.dimensions.1 as i32];
-        let arguments: Vec<usize> = buffers.iter().map(reading).chain(sizes.iter().map(reading)).collect();
-        let ([gx, gy], [bx, by]) = (job.grid, job.block);
-        call!(cuLaunchKernel(self.kernel, gx, gy, 1, bx, by, 1, 0, 0, reading(&*arguments), 0))?;
+        self.launch(job.grid, job.block, buffers, [job.dimensions.0 as i32, job.dimensions.1 as i32])?;
         call!(cuCtxSynchronize())
     }
 

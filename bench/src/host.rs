@@ -111,7 +111,7 @@ fn cpu_time() -> Duration {
 }
 
 /// Not from `getrusage`, whose peak includes the process that started this one.
-fn peak_bytes() -> Result<f64> {
+pub(crate) fn peak_bytes() -> Result<f64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     Ok(peak.ok_or("/proc/self/status has no VmHWM")?.trim().parse::<f64>()? * 1024.0)

@@ -4,6 +4,7 @@ mod device;
 mod host;
 mod job;
 mod kernels;
+mod recorder;
 mod scalar;
 mod suite;
 mod table;
@@ -19,8 +20,9 @@ use crate::workload::{Size, WORKLOADS};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// The name under which `--only` selects the 500 tests.
+/// The names under which `--only` selects the 500 tests, and the cost of recording.
 const SUITE: &str = "tests";
+const RECORDER: &str = "recorder";
 
 /// Times gpucheck against scalar code, and against Oclgrind where that is installed.
 #[derive(Parser)]
@@ -50,16 +52,20 @@ enum Role {
     /// One repeat of one workload
     #[command(hide = true)]
     Host(host::Arguments),
+    /// So many of each call
+    #[command(hide = true)]
+    Calls { count: u32 },
 }
 
 fn names() -> Vec<&'static str> {
-    WORKLOADS.iter().map(|workload| workload.name).chain([SUITE]).collect()
+    WORKLOADS.iter().map(|workload| workload.name).chain([SUITE, RECORDER]).collect()
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let result = match &arguments.role {
         Some(Role::Host(arguments)) => host::run(arguments),
+        Some(Role::Calls { count }) => recorder::make_calls(*count),
         None => run(&arguments),
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -76,6 +82,9 @@ fn run(arguments: &Arguments) -> Result {
     let plan = kernels::Plan { gpucheck: &gpucheck, repeats: arguments.repeats, oclgrind_repeats };
     if !workloads.is_empty() {
         plan.report(&workloads, &arguments.size)?;
+    }
+    if is_chosen(RECORDER) {
+        recorder::report(&gpucheck, arguments.repeats)?;
     }
     if is_chosen(SUITE) {
         suite::report(&gpucheck, arguments.repeats)?;

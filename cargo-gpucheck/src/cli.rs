@@ -63,6 +63,17 @@ pub(crate) enum Command {
     /// Join the JSON reports of a run's shards into one verdict and any of the reports
     #[command(after_help = "Example:\n  cargo gpucheck merge shard-*.json --html report.html")]
     Merge(MergeArguments),
+    /// Run a program on the real GPU, and save a capture if a kernel faults or the program fails
+    #[command(
+        after_help = "Examples:\n  cargo gpucheck record -o crash.gpucheck -- ./app\n  cargo gpucheck record --bundle dist/lib"
+    )]
+    Record(RecordArguments),
+    /// Show a capture, and run its launches on the simulator
+    #[command(after_help = "Example:\n  cargo gpucheck replay crash.gpucheck --sources .")]
+    Replay(ReplayArguments),
+    /// The process in which `replay` runs a capture
+    #[command(name = crate::commands::replay::SUBCOMMAND, hide = true)]
+    PlayFrames { frames: PathBuf },
     /// List the tests that would run
     List(Box<Selection>),
     /// Show a kind of finding: a short bug, its fix, and why it matters
@@ -142,6 +153,9 @@ pub(crate) struct TestArguments {
     /// Show what passing tests printed too
     #[arg(long, aliases = ["nocapture", "no-capture"])]
     pub(crate) show_output: bool,
+    /// Save a capture of each failing test in this folder, for `replay`
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) capture: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) settings: Settings,
     #[command(flatten)]
@@ -160,6 +174,50 @@ pub(crate) struct RunArguments {
     pub(crate) check_profile: Option<String>,
     #[command(flatten)]
     pub(crate) settings: Settings,
+    #[command(flatten)]
+    pub(crate) reports: ReportFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct RecordArguments {
+    /// Where to save the capture
+    #[arg(short, long, value_name = "FILE", default_value = "crash.gpucheck")]
+    pub(crate) output: PathBuf,
+    /// How much to keep
+    #[arg(long, value_name = "LEVEL", default_value = "default")]
+    pub(crate) level: Level,
+    /// Run nothing, and write the recorder into this folder, to ship with an application
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["program", "output", "level"])]
+    pub(crate) bundle: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required_unless_present = "bundle", trailing_var_arg = true)]
+    pub(crate) program: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Level {
+    /// No contents of any buffer
+    Default,
+    /// All that is needed to run it again exactly, up to 256 MiB
+    Full,
+}
+
+#[derive(Args)]
+pub(crate) struct ReplayArguments {
+    /// What `record` or `--capture` saved
+    pub(crate) capture: PathBuf,
+    /// Show source lines from the files in this folder. Without it, no other file is read
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) sources: Option<PathBuf>,
+    /// Some of memcheck,initcheck,racecheck,synccheck, or none [default: all]
+    #[arg(long, value_name = "LIST")]
+    pub(crate) checkers: Option<Checkers>,
+    /// The longest that it may run, as in 30s or 2m
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout, default_value = "15m")]
+    pub(crate) timeout: Option<Duration>,
+    /// Decides the order of threads [default: 0]
+    #[arg(long, value_name = "N")]
+    pub(crate) seed: Option<u64>,
     #[command(flatten)]
     pub(crate) reports: ReportFlags,
 }

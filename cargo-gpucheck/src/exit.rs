@@ -29,3 +29,9 @@ impl Exit {
         }
     }
 }
+
+impl From<Exit> for std::process::ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

@@ -12,6 +12,7 @@ mod exit;
 mod files;
 mod nvcc;
 mod partition;
+mod recording;
 mod reports;
 mod schedule;
 mod suite;
@@ -33,29 +34,29 @@ use crate::exit::Exit;
 use crate::reports::github::{self, Stream};
 
 pub fn main() -> ExitCode {
-    let exit = dispatch(Cli::from_environment()).unwrap_or_else(|error| {
+    let code = dispatch(Cli::from_environment()).unwrap_or_else(|error| {
         let _ = writeln!(
             std::io::stderr(),
             "{} {}",
             "error:".red().bold(),
             without_workflow_commands(printable(&error.to_string()))
         );
-        Exit::CouldNotRun
+        Exit::CouldNotRun.into()
     });
     github::resume_commands();
-    ExitCode::from(exit as u8)
+    code
 }
 
-fn dispatch(cli: Cli) -> Result<Exit, Error> {
+fn dispatch(cli: Cli) -> Result<ExitCode, Error> {
     let color = cli.color.apply(matches!(cli.command, Some(Command::Run(_))));
     match cli.command {
         Some(Command::Run(_)) => github::pause_commands(Stream::Stderr),
-        None | Some(Command::Baseline(_) | Command::Import(_) | Command::Merge(_)) => {
+        None | Some(Command::Baseline(_) | Command::Import(_) | Command::Merge(_) | Command::Replay(_)) => {
             github::pause_commands(Stream::Stdout)
         }
         _ => {}
     }
-    match cli.command {
+    let exit = match cli.command {
         _ if !cfg!(target_os = "linux") => Err(gpucheck_runtime::__runner::Error::NotLinux.into()),
         None => commands::test::run(&cli.test, Purpose::Gate, color),
         Some(Command::Baseline(arguments)) => commands::baseline::run(&arguments, color),
@@ -71,7 +72,11 @@ fn dispatch(cli: Cli) -> Result<Exit, Error> {
         Some(Command::Doctor) => commands::doctor::run(),
         Some(Command::Env) => commands::env::run(),
         Some(Command::DescribeTestBinary { arguments }) => cargo::launch::describe(arguments),
-    }
+        Some(Command::Record(arguments)) => return commands::record::run(&arguments),
+        Some(Command::Replay(arguments)) => commands::replay::run(&arguments, color),
+        Some(Command::PlayFrames { frames }) => commands::replay::play(&frames),
+    };
+    exit.map(ExitCode::from)
 }
 
 /// The same on every machine and in every release, since shards and fingerprints go by it.

@@ -1,5 +1,6 @@
 //! Runs jobs side by side and tells a listener what happens. Nothing here prints.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -9,6 +10,7 @@ use gpucheck_runtime::__runner::{Job, Start};
 use signal_hook::consts::TERM_SIGNALS;
 
 use crate::error::Error;
+use crate::recording::capture_failure;
 
 pub(crate) struct Task<'a> {
     pub(crate) job: Job,
@@ -22,8 +24,13 @@ pub(crate) enum Event<'a> {
     Finished(&'a Task<'a>, &'a TestReport),
 }
 
-/// Returns the report, sorted, and what kept it from being whole, if anything did.
-pub(crate) fn run(tasks: &[&Task<'_>], workers: usize, mut listen: impl FnMut(Event<'_>)) -> (Report, Option<Error>) {
+/// Returns the report, sorted, and what kept it from being whole, if anything did. Failures go to `captures`.
+pub(crate) fn run(
+    tasks: &[&Task<'_>],
+    workers: usize,
+    captures: Option<&Path>,
+    mut listen: impl FnMut(Event<'_>),
+) -> (Report, Option<Error>) {
     let stop = Arc::new(AtomicBool::new(false));
     for &signal in TERM_SIGNALS {
         // Without a handler the signal still ends us, and each test's group with us. Only the report is lost.
@@ -43,7 +50,11 @@ pub(crate) fn run(tasks: &[&Task<'_>], workers: usize, mut listen: impl FnMut(Ev
                     let _ = sender.send((index, None));
                     let result = match &task.ignored {
                         Some(reason) => Ok(task.job.skip(reason.clone())),
-                        None => task.job.run(task.start, stop),
+                        None => task.job.run(task.start, stop).map(|mut report| {
+                            captures
+                                .inspect(|folder| capture_failure(&task.job, task.start, &mut report, folder, stop));
+                            report
+                        }),
                     };
                     let _ = sender.send((index, Some(result)));
                 }

@@ -54,6 +54,10 @@ impl Terminal {
         Self { out: Box::new(io::stdout()), lists_tests: true, ..Self::for_program(color, &[]) }
     }
 
+    pub(crate) fn for_capture(color: bool) -> Self {
+        Self { out: Box::new(io::stdout()), sources: Sources::only_under_roots(), ..Self::for_program(color, &[]) }
+    }
+
     pub(crate) fn for_program(color: bool, backends: &[Backend]) -> Self {
         Self {
             out: Box::new(io::stderr()),

@@ -57,6 +57,10 @@ pub(crate) struct Objects {
 impl Driver {
     pub(crate) fn start() -> Self {
         let (process, settings) = Process::attach();
+        Self::new(process, settings)
+    }
+
+    pub(crate) fn new(process: Process, settings: Result<Settings, String>) -> Self {
         let chosen = settings.and_then(|settings| match settings.device {
             None => Ok((settings, Model::DEFAULT)),
             Some(number) => Model::find(number).map(|model| (settings, model)).ok_or(format!("the device sm_{number}")),

@@ -18,3 +18,17 @@ mod lifetime;
 mod marks;
 mod model;
 mod session;
+
+/// Replays a capture on a driver of its own, for a moment.
+#[cfg(fuzzing)]
+pub fn fuzz_replay(capture: &gpucheck_capture::Capture<'_>) {
+    let deadline_ms = std::time::UNIX_EPOCH.elapsed().ok().map(|now| now.as_millis() as u64 + 20);
+    let settings = gpucheck_report::protocol::Settings { deadline_ms, ..Default::default() };
+    let shared =
+        Box::into_raw(Box::new(session::Shared::new(driver::Driver::new(host::Process::attach().0, Ok(settings)))));
+    // SAFETY: a replay starts no thread, so nothing holds the driver once its session has ended.
+    unsafe {
+        session::Session::open(&*shared, "replay").run(session::Needs::Nothing, &mut |session| session.replay(capture));
+        drop(Box::from_raw(shared));
+    }
+}

@@ -76,6 +76,15 @@ extern "C" fn gpucheck_control(request: u32) -> u32 {
     VERSION
 }
 
+/// See [`gpucheck_report::protocol::REPLAY_SYMBOL`].
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpucheck_replay(start: *const u8, length: usize) -> Code {
+    // SAFETY: the runner lends these bytes for the call.
+    let capture = gpucheck_capture::Capture::parse(unsafe { std::slice::from_raw_parts(start, length) });
+    Session::open(shared(), "replay")
+        .run(Needs::Nothing, &mut |session| session.replay(capture.as_ref().map_err(|_| Code::INVALID_IMAGE)?))
+}
+
 impl Session {
     pub(crate) fn note_initialised(&self) {
         WAS_INITIALISED.store(true, Ordering::Relaxed);

@@ -149,6 +149,11 @@ impl Session {
         Call { name: self.name(), stack: *self.stack.insert(stack) }
     }
 
+    /// For a replay, in which one session makes every call.
+    pub(crate) fn pose_as(&mut self, symbol: &'static str, stack: HostStack) {
+        (self.symbol, self.stack) = (symbol, Some(stack));
+    }
+
     /// Wraps whatever can run a kernel or a copy. Should it hang or crash, the tally already says that it began.
     pub(crate) fn simulate<T>(&mut self, launches: u64, work: impl FnOnce(&mut gpucheck_sim::Simulator) -> T) -> T {
         let tally = self.simulator.tally();

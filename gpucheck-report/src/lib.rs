@@ -5,6 +5,8 @@
 #![forbid(unsafe_code)]
 
 mod coverage;
+#[cfg(feature = "demangle")]
+mod demangle;
 mod finding;
 mod kind;
 mod library;
@@ -16,6 +18,8 @@ pub mod spec;
 mod text;
 
 pub use coverage::{Coverage, Lines};
+#[cfg(feature = "demangle")]
+pub use demangle::demangle;
 pub use finding::{Bytes, Disposition, Finding, Location, Picture, Severity, Threads, Unsupported, Way};
 pub use kind::{Checker, Kind};
 pub use library::is_library_file;

@@ -23,6 +23,9 @@ pub const TALLY_EXTENSION: &str = "tally";
 /// [`VERSION`]. It works before `cuInit` and after a sticky error.
 pub const CONTROL_SYMBOL: &std::ffi::CStr = c"gpucheck_control";
 
+/// The driver's `extern "C" fn(start: *const u8, length: usize) -> u32`, which runs the frames of a capture.
+pub const REPLAY_SYMBOL: &std::ffi::CStr = c"gpucheck_replay";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Control {

@@ -2,7 +2,16 @@
 
 /// "1 test", "2 tests".
 pub fn plural(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    format!(
+        "{count} {noun}{}",
+        if count == 1 {
+            ""
+        } else if noun.ends_with("ch") {
+            "es"
+        } else {
+            "s"
+        }
+    )
 }
 
 /// A file as an editor or a shell saved it: UTF-8 with or without a BOM, or UTF-16, which PowerShell's `>` writes. Bytes

@@ -37,6 +37,8 @@ const fn layer(package: &'static str, sonames: &'static [&'static str], exports:
 }
 
 const DRIVER: &str = "libcuda.so.1";
+/// This file has the driver's soname, since it stands in for it.
+const RECORDER: &str = "libgpucheck_recorder.so";
 
 const LIBRARIES: &[Library] = &[
     Library {
@@ -65,11 +67,20 @@ const LIBRARIES: &[Library] = &[
     layer("gpucheck-math", &["libcublas.so.13", "libcublas.so.12"], "cublas[A-KM-Z]* cublasLogger*"),
     layer("gpucheck-math", &["libcublasLt.so.13", "libcublasLt.so.12"], "cublasLt*"),
     layer("gpucheck-math", &["libcurand.so.10"], "curand*"),
+    #[cfg(feature = "__recorder")]
+    Library { is_versioned: false, is_layer: false, ..layer("gpucheck-recorder", &[RECORDER], "cu* gpucheck_*") },
 ];
 
 /// The crates of ours that the libraries depend on.
-const SUPPORTING_PACKAGES: &[&str] =
-    &["gpucheck-layer", "gpucheck-sim", "gpucheck-ptx", "gpucheck-report", "gpucheck-toolkit"];
+const SUPPORTING_PACKAGES: &[&str] = &[
+    "gpucheck-capture",
+    "gpucheck-layer",
+    "gpucheck-stack",
+    "gpucheck-sim",
+    "gpucheck-ptx",
+    "gpucheck-report",
+    "gpucheck-toolkit",
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=build");

@@ -43,7 +43,7 @@ pub(crate) fn run(arguments: &RunArguments, color: bool) -> Result<Exit, Error> 
     let start = Start { program: built.unwrap_or(program.into()), arguments: words[1..].to_vec(), ..Start::default() };
     let task = |&backend| Task { job: Job { backend, ..job.clone() }, start: &start, ignored: None };
     let (tasks, mut terminal) = (Vec::from_iter(backends.iter().map(task)), Terminal::for_program(color, backends));
-    let (mut report, error) = schedule::run(&Vec::from_iter(&tasks), 1, |event| terminal.show(event));
+    let (mut report, error) = schedule::run(&Vec::from_iter(&tasks), 1, None, |event| terminal.show(event));
     let unmatched = Scope { jobs: vec![&job], is_all_of: &|_: &Path| false }.unmatched(&report);
     report.unused = unmatched.into_iter().filter(|it| it.is_sure).map(|it| it.text).collect();
     super::conclude(&report, error, terminal, reports, &config.top)

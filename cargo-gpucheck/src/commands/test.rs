@@ -25,7 +25,7 @@ pub(crate) enum Purpose {
 }
 
 pub(crate) fn run(arguments: &TestArguments, purpose: Purpose, color: bool) -> Result<Exit, Error> {
-    let TestArguments { jobs, show_output, settings, reports, selection } = arguments;
+    let TestArguments { jobs, show_output, capture, settings, reports, selection } = arguments;
     let backends = choose_backends(settings.backend.as_deref())?;
     reports.prepare(&[])?;
     if backends.contains(&Backend::Hardware) {
@@ -53,7 +53,7 @@ pub(crate) fn run(arguments: &TestArguments, purpose: Purpose, color: bool) -> R
         terminal.warn(&format!("{package} ({target}) has a harness of its own, so its tests are not run"));
     }
     let (mut report, error) =
-        schedule::run(&ours, jobs.map_or(workers, NonZeroUsize::get), |event| terminal.show(event));
+        schedule::run(&ours, jobs.map_or(workers, NonZeroUsize::get), capture.as_deref(), |event| terminal.show(event));
 
     let is_all_of = |folder: &Path| selection.takes_every_test() && build.has_every_package_in(folder);
     let scope = Scope { jobs: tasks.iter().map(|task| &task.job).collect(), is_all_of: &is_all_of };

@@ -22,7 +22,7 @@ fn clusters() -> Error {
 impl Session {
     pub(crate) fn launch(&mut self, call: KernelCall, stream: Handle<Stream>, is_cooperative: bool) -> Result {
         let stream = self.resolve(stream)?;
-        let work = self.prepare_launch(call, self.objects.streams.get(stream)?.context, is_cooperative);
+        let work = self.prepare_call(call, self.objects.streams.get(stream)?.context, is_cooperative);
         if work.is_err() {
             self.invalidate_captures(|other, _| other == stream);
         }
@@ -57,11 +57,23 @@ impl Session {
 
     /// A graph's kernel node, which runs in its function's own context.
     pub(crate) fn kernel_node(&mut self, call: impl Into<KernelCall>) -> Result<Work> {
-        self.prepare_launch(call.into(), Handle::NULL, false)
+        self.prepare_call(call.into(), Handle::NULL, false)
     }
 
-    fn prepare_launch(&mut self, call: KernelCall, context: Handle<Context>, is_cooperative: bool) -> Result<Work> {
-        let function = self.instance(call.function, context)?;
+    fn prepare_call(&mut self, call: KernelCall, context: Handle<Context>, is_cooperative: bool) -> Result<Work> {
+        let arguments = |info: &KernelInfo| collect_arguments(info, call.parameters, call.extra);
+        self.prepare_launch(call.function, call.shape, context, is_cooperative, arguments)
+    }
+
+    pub(super) fn prepare_launch(
+        &mut self,
+        function: Handle<Function>,
+        shape: Shape,
+        context: Handle<Context>,
+        is_cooperative: bool,
+        arguments: impl FnOnce(&KernelInfo) -> Result<Vec<u8>>,
+    ) -> Result<Work> {
+        let function = self.instance(function, context)?;
         let (description, model) = (self.describe(function)?, self.model);
         let Function { module, kernel, .. } = *self.objects.functions.get(function)?;
         let home = self.objects.modules.get(module)?.context;
@@ -69,7 +81,7 @@ impl Session {
             let help = "load the module in the stream's context, or launch in a stream of the module's";
             return Err(Code::INVALID_HANDLE.misuse("the function and the stream belong to different contexts", help));
         }
-        let Shape { grid, block, shared_bytes } = check_shape(call.shape, &description, &model)?;
+        let Shape { grid, block, shared_bytes } = check_shape(shape, &description, &model)?;
         let per_multiprocessor = description.resident_blocks(volume(block) as u32, shared_bytes.into(), &model);
         let resident_blocks = per_multiprocessor * model.multiprocessors;
         if is_cooperative && volume(grid) > resident_blocks.into() {
@@ -78,7 +90,7 @@ impl Session {
             let help = "size the grid with `cuOccupancyMaxActiveBlocksPerMultiprocessor`";
             return Err(Code::COOPERATIVE_LAUNCH_TOO_LARGE.misuse(cause, help));
         }
-        let arguments = collect_arguments(&description.info, call.parameters, call.extra)?;
+        let arguments = arguments(&description.info)?;
         self.check_reach(home, &arguments)?;
         Ok(Work::Launch(Launch {
             kernel,

@@ -18,6 +18,7 @@ mod order;
 mod pinned;
 mod pointer;
 mod pool;
+mod replay;
 mod stream;
 mod transfer;
 mod virtual_memory;

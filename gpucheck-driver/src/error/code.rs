@@ -6,6 +6,12 @@ use std::ffi::CStr;
 #[repr(transparent)]
 pub(crate) struct Code(u32);
 
+impl Code {
+    pub(crate) fn new(number: u32) -> Self {
+        Self(number)
+    }
+}
+
 macro_rules! codes {
     ($($name:ident = $number:literal, $text:literal;)*) => {
         impl Code {

@@ -5,10 +5,7 @@ mod float_mode;
 mod heap;
 mod journal;
 mod memory;
-mod objects;
 mod reach;
-mod stack;
-mod unwind;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -18,14 +15,14 @@ use std::time::{Duration, SystemTime};
 use gpucheck_report::Location;
 use gpucheck_report::protocol::{Event, Settings, Tally};
 use gpucheck_sim::{Host, HostBytes, HostStack, Output};
+pub(crate) use gpucheck_stack::calling_object;
+use gpucheck_stack::{Stacks, objects};
 
 pub(crate) use self::float_mode::DefaultFloatMode;
 pub(crate) use self::heap::heap_block;
 use self::journal::Journal;
 pub(crate) use self::memory::{MemoryFile, ProgramBytes, Reservation, forget_readable_pages, is_readable};
 pub(crate) use self::reach::{ThreadLocals, held_by_globals};
-use self::stack::Stacks;
-pub(crate) use self::stack::calling_object;
 
 /// How much of the kernels' output is held back until a wait.
 const HELD_OUTPUT_BYTES: usize = 1 << 20;
@@ -44,13 +41,23 @@ struct State {
     stacks: Stacks,
     /// Hardware shows device `printf` at the next wait, after what the host has printed meanwhile.
     output: Vec<u8>,
+    /// In a replay, what the recorded process could read.
+    recorded_memory: Option<Vec<(u64, u64)>>,
 }
 
 impl Process {
     /// Opens the journal and reads the settings. The error names what we cannot follow.
     pub(crate) fn attach() -> (Self, Result<Settings, String>) {
         let (journal, settings) = Journal::open();
-        (Self(Arc::new(Mutex::new(State { journal, stacks: Stacks::default(), output: Vec::new() }))), settings)
+        (
+            Self(Arc::new(Mutex::new(State {
+                journal,
+                stacks: Stacks::default(),
+                output: Vec::new(),
+                recorded_memory: None,
+            }))),
+            settings,
+        )
     }
 
     pub(crate) fn as_host(&self, deadline_ms: Option<u64>) -> Box<dyn Host> {
@@ -67,7 +74,20 @@ impl Process {
     }
 
     pub(crate) fn capture_stack(&self) -> HostStack {
-        self.state().stacks.capture()
+        HostStack(self.state().stacks.capture())
+    }
+
+    /// From here on it answers for a recorded process, which had no memory until [`Self::set_host_memory`] says so.
+    pub(crate) fn become_a_replay(&self) {
+        self.set_host_memory(Vec::new());
+    }
+
+    pub(crate) fn set_host_memory(&self, ranges: Vec<(u64, u64)>) {
+        self.state().recorded_memory = Some(ranges);
+    }
+
+    pub(crate) fn stack_at(&self, line: Location) -> HostStack {
+        HostStack(self.state().stacks.at(line))
     }
 
     pub(crate) fn flush_output(&self) {
@@ -93,11 +113,14 @@ impl Host for SimulatorHost {
     }
 
     fn locate(&mut self, stack: HostStack) -> Option<Location> {
-        self.process.state().stacks.locate(stack)
+        self.process.state().stacks.locate(stack.0)
     }
 
     fn has_memory_at(&mut self, address: u64) -> bool {
-        is_readable(address)
+        match &self.process.state().recorded_memory {
+            Some(ranges) => ranges.iter().any(|&(start, end)| (start..end).contains(&address)),
+            None => is_readable(address),
+        }
     }
 
     fn map(&mut self, bytes: usize) -> Option<Box<dyn HostBytes>> {
@@ -105,6 +128,12 @@ impl Host for SimulatorHost {
     }
 
     fn print(&mut self, output: Output, text: &[u8]) {
+        if self.process.state().recorded_memory.is_some() {
+            // A capture's text must not reach the terminal as anything but text.
+            let text = String::from_utf8_lossy(text).replace("##[", "## [");
+            let lines = text.lines().map(|line| format!("  | {}\n", line.replace(char::is_control, " ")));
+            return print(Output::Stdout, lines.collect::<String>().as_bytes());
+        }
         if output == Output::Stderr {
             return print(output, text);
         }

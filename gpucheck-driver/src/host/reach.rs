@@ -12,7 +12,7 @@ use std::os::fd::AsRawFd;
 use gpucheck_sim::{AllocationInfo, MemoryKind};
 
 use super::heap_block;
-use super::objects::{self, LoadedObject};
+use gpucheck_stack::objects::{self, LoadedObject};
 
 /// No page is smaller, and no pipe.
 const CHUNK: u64 = 4096;

@@ -26,6 +26,8 @@ pub struct Sources {
     files: HashMap<PathBuf, Option<Rc<SourceFile>>>,
     /// Places are looked up by their `path` in this folder, and nowhere else.
     confined_to: Option<PathBuf>,
+    /// A recorded path is only compared with the files under the roots, and never opened.
+    only_compares: bool,
 }
 
 pub(super) struct SourceFile {
@@ -40,6 +42,11 @@ impl Sources {
     /// For a report that may have come from elsewhere, and must not make us read outside the repository.
     pub fn confined_to(top: &Path) -> Self {
         Self { confined_to: Some(top.canonicalize().unwrap_or_else(|_| top.to_owned())), ..Self::default() }
+    }
+
+    /// For a capture, which may have come from anyone.
+    pub fn only_under_roots() -> Self {
+        Self { only_compares: true, ..Self::default() }
     }
 
     /// The whole text of a file that a report names.
@@ -61,7 +68,9 @@ impl Sources {
         }
         let recorded = PathBuf::from(recorded.replace('\\', "/"));
         // Joining an absolute path gives that path.
-        if let Some(path) = roots.iter().map(|root| root.join(&recorded)).find(|path| path.is_file()) {
+        if let Some(path) =
+            roots.iter().map(|root| root.join(&recorded)).find(|path| !self.only_compares && path.is_file())
+        {
             return self.read(&path);
         }
         let name = recorded.file_name()?;

@@ -1,5 +1,6 @@
 //! One test or program, from its settings to its report.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use gpucheck_report::spec::Spec;
 use gpucheck_report::{Backend, Checker, Finding, TestReport};
 use gpucheck_sanitizer::Log;
 
-use super::libraries::{check_environment, hardware_environment, native_environment};
+use super::libraries::{check_environment, hardware_environment, native_environment, recording_environment};
 use super::process::Supervision;
 use super::verdict::{Ending, Judge, Observed};
 use super::{
@@ -41,6 +42,10 @@ pub struct Job {
     pub records_baseline: bool,
     /// For the replay command: the flags that select this test's binary, or a program and its arguments.
     pub selection: Vec<String>,
+    /// The recorder's variables. With any, it runs in front of the simulator.
+    pub recorder: Vec<(&'static str, OsString)>,
+    /// The program replays a capture, so the paths in its findings are not to be trusted.
+    pub is_of_capture: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,8 +71,23 @@ impl Subject {
 impl Job {
     /// One that belongs to no package, with no flags.
     pub fn new(name: String, subject: Subject, backend: Backend, config: Arc<Config>) -> Self {
-        let (package, target, flags, roots, coverage, records_baseline, selection) = Default::default();
-        Self { package, target, name, subject, backend, flags, config, roots, coverage, records_baseline, selection }
+        let (package, target, flags, roots, coverage, records_baseline, selection, recorder, is_of_capture) =
+            Default::default();
+        Self {
+            package,
+            target,
+            name,
+            subject,
+            backend,
+            flags,
+            config,
+            roots,
+            coverage,
+            records_baseline,
+            selection,
+            recorder,
+            is_of_capture,
+        }
     }
 
     /// Those of `gpucheck.toml` that are about this test, the weakest first.
@@ -135,7 +155,8 @@ impl Job {
                     self.observe(start, start.command(), folder.path(), &mut settings, options.timeout, interrupt)?;
                 Observed { journals: Journal::of_all_processes(folder.path()), ..observed }
             };
-            if !judge.add(observed, settings.seed, Some(&replay::command(self, settings.seed, schedules > 1))) {
+            let command = (!self.is_of_capture).then(|| replay::command(self, settings.seed, schedules > 1));
+            if !judge.add(observed, settings.seed, command.as_deref()) {
                 break;
             }
             settings.seed = settings.seed.wrapping_add(1);
@@ -203,6 +224,9 @@ impl Job {
     fn prepare(&self, start: &Start, command: &mut Command, folder: &Path) -> Result<(), Error> {
         let current = |name: &str| start.variable(name);
         command.envs(match self.backend {
+            Backend::Sim if !self.recorder.is_empty() => {
+                [recording_environment(&current)?, self.recorder.clone()].concat()
+            }
             Backend::Sim => check_environment(&current)?,
             Backend::Hardware => hardware_environment(&current)?,
             Backend::Native => native_environment(&current),

@@ -52,6 +52,27 @@ pub(super) fn check_environment(current: Current<'_>) -> Result<Variables, Error
     Ok(loader.into_iter().chain([("ASAN_OPTIONS", sanitizer)]).chain(cuda_path(current)).collect())
 }
 
+/// What programs ask for, the soname first.
+pub const RECORDER_NAMES: [&str; 2] = ["libcuda.so.1", "libcuda.so"];
+
+/// A folder that has only the recorder, under the driver's names.
+pub fn recorder_folder() -> Result<PathBuf, Error> {
+    let (folder, recorder) = (folder()?.join("recorder"), Path::new("../libgpucheck_recorder.so"));
+    fs::create_dir_all(&folder)
+        .and_then(|()| RECORDER_NAMES.iter().try_for_each(|name| platform::link(recorder, &folder.join(name))))
+        .map_err(Error::io(format!("write `{}`", folder.display())))?;
+    Ok(folder)
+}
+
+/// [`check_environment`], with the recorder in front of the simulator.
+pub(super) fn recording_environment(current: Current<'_>) -> Result<Variables, Error> {
+    let (mut variables, recorder) = (check_environment(current)?, recorder_folder()?);
+    for (_, path) in variables.iter_mut().filter(|(name, _)| *name == "LD_LIBRARY_PATH") {
+        *path = join([Some(recorder.clone().into()), Some(path.clone())]);
+    }
+    Ok(variables)
+}
+
 /// The variables of a process under compute-sanitizer: the real driver, and our NVRTC shim for the sake of source lines.
 pub(super) fn hardware_environment(current: Current<'_>) -> Result<Variables, Error> {
     let folder = folder()?.join(NVRTC_ONLY_FOLDER);

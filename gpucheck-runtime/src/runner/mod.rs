@@ -4,6 +4,7 @@
 
 #![allow(missing_docs)]
 
+mod capture;
 mod config;
 mod error;
 mod folder;
@@ -20,12 +21,13 @@ mod review;
 mod start;
 mod verdict;
 
+pub use capture::play_capture;
 pub use config::{Allow, Baseline, Config, Entry, Override, project_root, repository_top};
 pub use error::Error;
 pub use hardware::{Gpus, Hardware, Sanitizer};
 pub use job::{Job, Subject};
 pub(crate) use journal::Journal;
-pub use libraries::{link_environment, load_environment};
+pub use libraries::{RECORDER_NAMES, link_environment, load_environment, recorder_folder};
 pub use options::{Checkers, Device, Options, choose_backends};
 pub use replay::shell_word;
 pub use start::{Start, answer_of};

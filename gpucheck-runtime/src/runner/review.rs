@@ -10,13 +10,18 @@ use super::Job;
 thread_local! {
     /// Looking for a file by its name lists the whole project, which is too slow to do for each test.
     static SOURCES: RefCell<Sources> = RefCell::default();
+    static OF_CAPTURES: RefCell<Sources> = RefCell::new(Sources::only_under_roots());
+}
+
+fn with_sources<T>(job: &Job, work: impl FnOnce(&mut Sources) -> T) -> T {
+    if job.is_of_capture { OF_CAPTURES.with_borrow_mut(work) } else { SOURCES.with_borrow_mut(work) }
 }
 
 /// Comes after the attribute has had its say.
 pub(super) fn findings(job: &Job, findings: &mut [Finding]) {
     let config = &job.config;
     for finding in findings.iter_mut() {
-        SOURCES.with_borrow_mut(|sources| sources.resolve(finding, &job.roots, &config.top));
+        with_sources(job, |sources| sources.resolve(finding, &job.roots, &config.top));
         finding.severity = config.severity.get(&finding.kind).copied().unwrap_or(finding.severity);
         let mut entries = config.allow.iter().chain(job.overrides().flat_map(|rule| &rule.allow));
         if let Some(entry) = entries.find(|entry| finding.disposition == Disposition::New && entry.matches(finding)) {
@@ -40,6 +45,6 @@ pub(super) fn findings(job: &Job, findings: &mut [Finding]) {
 
 /// Names each file by its path, so that modules which spell it differently add up.
 pub(super) fn coverage(job: &Job, coverage: &mut Coverage) {
-    let path = |name: &str| SOURCES.with_borrow_mut(|sources| sources.path_of(name, &job.roots, &job.config.top));
+    let path = |name: &str| with_sources(job, |sources| sources.path_of(name, &job.roots, &job.config.top));
     coverage.rename_files(|name| path(name).unwrap_or_else(|| name.to_owned()));
 }

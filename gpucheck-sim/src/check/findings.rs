@@ -64,6 +64,10 @@ pub(crate) struct Findings {
     changed: Vec<u32>,
     gaps: FxHashSet<Unsupported>,
     notes: FxHashSet<String>,
+    /// What a replay does not know: the contents of memory, some allocations, and what a warp that was stopped would do.
+    pub(crate) is_blind: bool,
+    pub(crate) lacks_allocations: bool,
+    pub(crate) has_left_out_work: bool,
 }
 
 impl Findings {
@@ -77,6 +81,9 @@ impl Findings {
             changed: Vec::new(),
             gaps: FxHashSet::default(),
             notes: FxHashSet::default(),
+            is_blind: false,
+            lacks_allocations: false,
+            has_left_out_work: false,
         }
     }
 
@@ -89,7 +96,15 @@ impl Findings {
     }
 
     fn wants(&self, kind: Kind) -> bool {
-        kind.is_always_on() || self.is_on(kind.checker())
+        let is_doubtful = match kind.checker() {
+            Checker::Initcheck => self.is_blind,
+            _ if kind == Kind::SameValueRace => self.is_blind,
+            Checker::Racecheck | Checker::Synccheck => self.has_left_out_work,
+            // An address that we do not know may have been taken for one near an allocation that we do.
+            Checker::Memcheck => self.lacks_allocations && !matches!(kind, Kind::Misaligned | Kind::ApiError),
+            _ => false,
+        };
+        !is_doubtful && (kind.is_always_on() || self.is_on(kind.checker()))
     }
 
     /// `describe` runs only the first time that the key is met.

@@ -48,7 +48,7 @@ impl Simulator {
             Ok(program) => program,
             Err(unsupported) => {
                 self.findings.unsupported(*unsupported, Some(operation.call));
-                self.sticky_error = Some(StickyError::Unsupported);
+                self.sticky_error = Some(StickyError::Unsupported).filter(|_| !self.findings.is_blind);
                 return 0;
             }
         };
@@ -60,7 +60,8 @@ impl Simulator {
         {
             self.record(Event::Coverage { coverage });
         }
-        self.sticky_error = outcome.error;
+        // With no contents, a launch that could not be simulated takes nothing from the next.
+        self.sticky_error = outcome.error.filter(|&error| !self.findings.is_blind || error != StickyError::Unsupported);
         outcome.nanoseconds
     }
 }

@@ -8,6 +8,7 @@ mod compute;
 mod launch;
 mod module;
 mod pool;
+mod replay;
 mod stream;
 mod transfer;
 

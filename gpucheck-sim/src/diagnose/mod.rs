@@ -12,6 +12,7 @@ mod pool;
 mod race;
 mod sync;
 
+pub(crate) use gpucheck_report::demangle;
 use gpucheck_report::{Checker, Finding, Kind, Location, Way, plural};
 
 pub(crate) use self::init::{UnwrittenLoad, Use, undefined_use, uninit_copy, unwritten_load};
@@ -124,29 +125,4 @@ fn accessed(class: Class) -> String {
         Effect::Update => "atomically updated",
     };
     format!("{verb} {}", plural(class.size.into(), "byte"))
-}
-
-/// A function's or variable's name as its source spells it, without parameters.
-pub(crate) fn demangle(name: &str) -> String {
-    // Rust's older names are valid C++ ones too, but only they end in a hash.
-    let is_rust =
-        name.starts_with("_R") || name.len().checked_sub(20).is_some_and(|hash| name[hash..].starts_with("17h"));
-    if let Some(rust) = rustc_demangle::try_demangle(name).ok().filter(|_| is_rust) {
-        return format!("{rust:#}");
-    }
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or_else(|| name.to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::demangle;
-
-    #[test]
-    fn names_read_as_in_the_source() {
-        assert_eq!(demangle("_Z5scaleIfEvPT_i"), "scale<float>");
-        assert_eq!(demangle("_ZN7kernels3add17h0123456789abcdefE"), "kernels::add");
-        assert_eq!(demangle("f"), "f");
-    }
 }

@@ -53,6 +53,9 @@ pub(super) struct LaunchState {
     pub(super) checks_races: bool,
     pub(super) checks_init: bool,
     pub(super) stops_on_fault: bool,
+    /// See `blind`. The second says that some place has been named as undecided.
+    pub(super) is_blind: bool,
+    pub(super) is_undecided: bool,
     pub(super) handlers: Handlers,
     arguments_address: u64,
     workspace_address: u64,
@@ -115,7 +118,9 @@ pub(crate) fn run(
         seed,
         first_lane: seed.first_lane(),
         checks_races: environment.findings.is_on(Checker::Racecheck),
-        checks_init: environment.findings.is_on(Checker::Initcheck),
+        checks_init: environment.findings.is_on(Checker::Initcheck) || environment.findings.is_blind,
+        is_blind: environment.findings.is_blind,
+        is_undecided: false,
         stops_on_fault: environment.settings.on_fault == OnFault::Error,
         handlers: Handlers::choose(),
         error: None,
@@ -152,6 +157,10 @@ pub(crate) fn run(
         environment
             .findings
             .unsupported(Unsupported::new("more than 4 billion synchronisations in one process"), Some(call));
+    }
+    // Others may have waited in vain for a warp that was stopped.
+    if std::mem::take(&mut environment.findings.has_left_out_work) {
+        state.error.take_if(|error| *error == StickyError::NeverEnds);
     }
     // A rough model, so that event times grow with the work: each multiprocessor runs an instruction a nanosecond.
     Outcome {

@@ -5,6 +5,7 @@
 
 mod atomic;
 mod barrier;
+mod blind;
 mod block;
 mod call;
 mod collective;

@@ -99,12 +99,15 @@ fn one_by_one(
 ) {
     let (checks_races, mut conflicts) = (machine.launch.checks_races, Vec::new());
     let element = usize::from(access.element);
+    // Values that a replay does not know may well be equal.
+    let unknown = if machine.launch.is_blind { machine.warp.undefined_lanes(values, u32::MAX) } else { Lanes::NONE };
     for lane in lanes.iter_from(machine.launch.first_lane) {
         let (store, order, rows) = machine.open(part.target);
         let bytes = part.view(access).bytes(lane);
         let old = store.bytes.get()[bytes.clone()].chunks(element);
-        let is_same_value = store.init.is_written(bytes)
-            && old.zip(values).all(|(old, &row)| *old == rows[usize::from(row)][lane].to_le_bytes()[..element]);
+        let is_same_value = unknown.has(lane)
+            || store.init.is_written(bytes)
+                && old.zip(values).all(|(old, &row)| *old == rows[usize::from(row)][lane].to_le_bytes()[..element]);
         if checks_races && access.copy.is_some() {
             store.race.start_write(&part.view(access), lane, is_same_value, &order, &mut conflicts);
         } else if checks_races && doubtful.has(lane) {

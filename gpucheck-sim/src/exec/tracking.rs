@@ -51,7 +51,7 @@ impl WarpState {
     }
 
     /// The lanes in which any of the rows has an undefined bit under the mask.
-    fn undefined_lanes(&self, rows: &[RowId], mask: u32) -> Lanes {
+    pub(super) fn undefined_lanes(&self, rows: &[RowId], mask: u32) -> Lanes {
         let shadows = rows.iter().filter_map(|&row| self.undefined.get(usize::from(row)));
         shadows.fold(Lanes::NONE, |lanes, [bits, _]| lanes | Lanes::from_fn(|lane| bits[lane] & mask != 0))
     }

@@ -4,8 +4,8 @@ use gpucheck_report::Kind;
 
 use super::tracking::{self, Use};
 use super::warp::{Group, Status};
-use super::{Machine, barrier, call, collective};
-use crate::lanes::Lanes;
+use super::{Machine, barrier, blind, call, collective};
+use crate::lanes::{Lanes, Row};
 use crate::program::{BasicBlock, End, Op};
 use crate::{StickyError, diagnose};
 
@@ -19,6 +19,9 @@ const POLLS_PER_TURN: u32 = 256;
 pub(super) fn run(machine: &mut Machine<'_>, _: &Op) {
     if machine.warp.groups.iter().any(|group| group.status == Status::Yielded) {
         machine.warp.release(Status::Yielded, Lanes::ALL, |group| group.at);
+    }
+    if machine.launch.is_blind {
+        machine.warp.undefined.resize(machine.rows.len(), [Row::ZERO; 2]);
     }
     let mut patience = Patience::new(0);
     while machine.launch.error.is_none()
@@ -130,19 +133,24 @@ fn run_group(machine: &mut Machine<'_>, Group { mut at, lanes, .. }: Group, pati
 /// The rest of a basic block, following undefined values. False if the launch has ended.
 #[inline(never)]
 fn run_carefully(machine: &mut Machine<'_>, ops: &[Op], block: &BasicBlock) -> bool {
-    for op in ops {
-        if machine.launch.error.is_none() {
-            tracking::run(machine, op);
-        }
-    }
     let detail = machine.program.detail(block.detail);
     let deciding = match block.end {
-        _ if machine.launch.error.is_some() => return false,
         End::Branch(_) | End::Table(_) | End::Barrier(_) => &detail.inputs[..],
         End::Call(None) => &detail.inputs[..2],
         End::Collective(_) => &detail.inputs[detail.inputs.len() - 1..],
         _ => &[],
     };
+    if machine.launch.is_blind {
+        return blind::run(machine, ops, deciding, detail.place);
+    }
+    for op in ops {
+        if machine.launch.error.is_none() {
+            tracking::run(machine, op);
+        }
+    }
+    if machine.launch.error.is_some() {
+        return false;
+    }
     tracking::require_defined(machine, deciding, Use::Branch, detail.place);
     machine.must_pause = machine.block.is_preempted;
     true

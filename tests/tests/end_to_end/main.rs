@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod all_tests;
+mod captures;
 mod hardware;
 mod nvcc;
 mod programs;

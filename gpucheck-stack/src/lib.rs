@@ -1,15 +1,21 @@
 //! Host stacks: kept as bare return addresses at each call, and turned into a source line only for a finding.
+//!
+//! **Internal to gpucheck**, with no stable API.
+
+#![cfg(target_os = "linux")]
+
+pub mod objects;
+mod unwind;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use gpucheck_report::{Location, is_library_file};
-use gpucheck_sim::HostStack;
 use rustc_hash::FxHashMap;
 
-use super::objects::{self, LoadedObject};
-use super::unwind::Unwinder;
+use self::objects::LoadedObject;
+use self::unwind::Unwinder;
 
 const MAX_FRAMES: usize = 64;
 
@@ -19,15 +25,15 @@ const INTERPRETERS: [&str; 12] =
 
 /// Number 0 is the empty stack.
 #[derive(Default)]
-pub(super) struct Stacks {
+pub struct Stacks {
     unwinder: Unwinder,
-    numbers: FxHashMap<Arc<[usize]>, HostStack>,
+    numbers: FxHashMap<Arc<[usize]>, u32>,
     stacks: Vec<Arc<[usize]>>,
-    located: HashMap<HostStack, Option<Location>>,
+    located: HashMap<u32, Option<Location>>,
 }
 
 impl Stacks {
-    pub(super) fn capture(&mut self) -> HostStack {
+    pub fn capture(&mut self) -> u32 {
         let mut frames = [0; MAX_FRAMES];
         let depth = self.unwinder.walk(&mut frames);
         if let Some(&number) = self.numbers.get(&frames[..depth]) {
@@ -35,17 +41,39 @@ impl Stacks {
         }
         let frames: Arc<[usize]> = frames[..depth].into();
         self.stacks.push(Arc::clone(&frames));
-        *self.numbers.entry(frames).or_insert(HostStack(self.stacks.len() as u32))
+        *self.numbers.entry(frames).or_insert(self.stacks.len() as u32)
     }
 
-    pub(super) fn locate(&mut self, stack: HostStack) -> Option<Location> {
-        let frames = self.stacks.get((stack.0 as usize).checked_sub(1)?)?;
+    pub fn locate(&mut self, stack: u32) -> Option<Location> {
+        let frames = self.stacks.get((stack as usize).checked_sub(1)?)?;
         self.located.entry(stack).or_insert_with(|| innermost_own_line(frames)).clone()
+    }
+
+    /// Each of the program's frames as a file and an offset, which `addr2line` takes, and a function if it has a name.
+    pub fn describe(&self, stack: u32) -> Vec<String> {
+        let (frames, objects) =
+            ((stack as usize).checked_sub(1).and_then(|index| self.stacks.get(index)), objects::loaded());
+        let describe = |&frame: &usize| {
+            let object = objects.iter().find(|object| object.contains(frame) && !object.is_plumbing())?;
+            let mut function = None;
+            backtrace::resolve(std::ptr::without_provenance_mut(frame), |symbol| {
+                function = symbol.name().map(|name| format!(" ({name:#})"));
+            });
+            Some(format!("{}+{:#x}{}", object.name, frame - object.base - 1, function.unwrap_or_default()))
+        };
+        frames.iter().flat_map(|frames| frames.iter()).filter_map(describe).collect()
+    }
+
+    /// A number for a line that is known already, as from a capture.
+    pub fn at(&mut self, line: Location) -> u32 {
+        self.stacks.push([].into());
+        self.located.insert(self.stacks.len() as u32, Some(line));
+        self.stacks.len() as u32
     }
 }
 
 /// The file name of the library or executable that made the current call.
-pub(crate) fn calling_object() -> Option<String> {
+pub fn calling_object() -> Option<String> {
     let (objects, mut caller) = (objects::loaded(), None);
     backtrace::trace(|frame| {
         caller = objects.iter().find(|object| object.contains(frame.ip().addr()) && !object.is_plumbing());

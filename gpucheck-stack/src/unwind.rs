@@ -39,7 +39,7 @@ mod x86_64 {
     use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameOffset, NativeEndian, RegisterRule, UnwindSection, X86_64};
     use rustc_hash::FxHashMap;
 
-    use crate::host::objects::{self, LoadedObject};
+    use crate::objects::{self, LoadedObject};
 
     unsafe extern "C" {
         /// The frame description entry that covers an address, or null. It fills in three base addresses.
@@ -169,7 +169,7 @@ mod x86_64 {
                 descend(path, &mut || {
                     let (mut ours, mut theirs) = ([0; 128], [0; 128]);
                     let depth = rules.walk(&mut ours).expect("all these frames are plain");
-                    crate::host::unwind::system_walk(&mut theirs);
+                    crate::unwind::system_walk(&mut theirs);
                     let theirs: Vec<usize> = theirs.into_iter().take_while(|&address| address != 0).collect();
                     // The two start from different places in this closure.
                     assert!(depth > 5 && theirs.ends_with(&ours[2..depth]), "{ours:x?} {theirs:x?}");

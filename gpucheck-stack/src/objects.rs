@@ -3,23 +3,34 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 
-pub(super) struct LoadedObject {
+pub struct LoadedObject {
     /// Without its folder.
-    pub(super) name: String,
+    pub name: String,
+    /// What the loader added to the addresses in its file.
+    pub(crate) base: usize,
     segments: Vec<Range<usize>>,
-    pub(super) globals: Vec<Range<usize>>,
+    pub globals: Vec<Range<usize>>,
     /// The calling thread's copy.
-    pub(super) thread_locals: Option<Range<usize>>,
+    pub thread_locals: Option<Range<usize>>,
 }
 
 impl LoadedObject {
-    pub(super) fn contains(&self, address: usize) -> bool {
+    pub fn contains(&self, address: usize) -> bool {
         self.segments.iter().any(|segment| segment.contains(&address))
     }
 
     /// Whether it is gpucheck's or the C runtime's, and so holds neither the program's code nor its data.
-    pub(super) fn is_plumbing(&self) -> bool {
-        const NAMES: [&str; 6] = ["libc.so", "ld-linux", "libpthread.so", "libgcc_s.", "libstdc++.", "libgpucheck_"];
+    pub fn is_plumbing(&self) -> bool {
+        const NAMES: [&str; 8] = [
+            "libcuda.so",
+            "libcudart.so",
+            "libc.so",
+            "ld-linux",
+            "libpthread.so",
+            "libgcc_s.",
+            "libstdc++.",
+            "libgpucheck_",
+        ];
         self.contains(own_address().addr()) || NAMES.iter().any(|name| self.name.starts_with(name))
     }
 }
@@ -28,7 +39,7 @@ fn own_address() -> *const c_void {
     own_address as *const c_void
 }
 
-pub(super) fn loaded() -> Vec<LoadedObject> {
+pub fn loaded() -> Vec<LoadedObject> {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, objects: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and the list that we gave it.
         let (info, objects) = unsafe { (&*info, &mut *objects.cast::<Vec<LoadedObject>>()) };
@@ -42,7 +53,13 @@ pub(super) fn loaded() -> Vec<LoadedObject> {
             (*path.to_string_lossy()).into()
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let mut object = LoadedObject { name, segments: Vec::new(), globals: Vec::new(), thread_locals: None };
+        let mut object = LoadedObject {
+            name,
+            base: info.dlpi_addr as usize,
+            segments: Vec::new(),
+            globals: Vec::new(),
+            thread_locals: None,
+        };
         for header in headers {
             let from = |start: usize| start..start + header.p_memsz as usize;
             if header.p_type == libc::PT_LOAD {
@@ -64,7 +81,7 @@ pub(super) fn loaded() -> Vec<LoadedObject> {
 
 /// How many times an object has been loaded or unloaded.
 #[cfg(target_arch = "x86_64")]
-pub(super) fn changes() -> u64 {
+pub(crate) fn changes() -> u64 {
     unsafe extern "C" fn first(info: *mut libc::dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid description, and the count that we gave it.
         unsafe { *count.cast() = (*info).dlpi_adds + (*info).dlpi_subs };
@@ -77,7 +94,7 @@ pub(super) fn changes() -> u64 {
 }
 
 /// Makes `dlclose` leave this library in place, with its state, its thread and its exit handler.
-pub(super) fn stay_loaded() {
+pub fn stay_loaded() {
     // SAFETY: zeros are a valid `Dl_info`, the name is the loader's own, and `RTLD_NOLOAD` runs no code.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();

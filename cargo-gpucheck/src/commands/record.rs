@@ -1,0 +1,69 @@
+//! `record`: run a program on the real driver, with the recorder in front of it.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use gpucheck_capture::Ending;
+use gpucheck_runtime::__runner::{RECORDER_NAMES, recorder_folder};
+use signal_hook::consts::TERM_SIGNALS;
+
+use super::status;
+use crate::cli::{Level, RecordArguments};
+use crate::error::Error;
+use crate::recording::Recording;
+
+/// Exits as the program did.
+pub(crate) fn run(RecordArguments { output, level, bundle, program }: &RecordArguments) -> Result<ExitCode, Error> {
+    if let Some(folder) = bundle {
+        return write_bundle(folder).map(|()| ExitCode::SUCCESS);
+    }
+    let recording = Recording::prepare(output, *level == Level::Full)?;
+    let path = [recorder_folder()?.into(), std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()];
+    let path: Vec<_> = path.into_iter().filter(|entry| !entry.is_empty()).collect();
+    // The job's signals reach the program too, and we must outlive it.
+    for &signal in TERM_SIGNALS {
+        let _ = signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)));
+    }
+    let mut command = Command::new(&program[0]);
+    command.args(&program[1..]).envs(recording.variables()).env("LD_LIBRARY_PATH", path.join(":".as_ref()));
+    let ending = ending(command.status().map_err(Error::io(format!("run `{}`", program[0].display())))?);
+    match recording.finish(ending, false) {
+        Ok(files) if files.is_empty() && !output.exists() => {
+            status("Note", "no process that used the GPU failed, so there is no capture")
+        }
+        Ok(files) => files.iter().for_each(|file| status("Saved", &file.to_string_lossy())),
+        Err(error) => status("Warning", &error.to_string()),
+    }
+    Ok(ExitCode::from(match ending {
+        Ending::Exited(code) => code as u8,
+        Ending::Signal(signal) => 128 + signal as u8,
+        Ending::Fault { .. } => 1,
+    }))
+}
+
+fn ending(status: ExitStatus) -> Ending<'static> {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        return Ending::Signal(signal);
+    }
+    Ending::Exited(status.code().unwrap_or(1))
+}
+
+fn write_bundle(folder: &Path) -> Result<(), Error> {
+    let (ours, [library, link]) = (recorder_folder()?, RECORDER_NAMES);
+    let write = || {
+        fs::create_dir_all(folder)?;
+        // Never through an old link, which may lead to the real driver.
+        let _ = RECORDER_NAMES.map(|name| fs::remove_file(folder.join(name)));
+        fs::write(folder.join(library), fs::read(ours.join(library))?)?;
+        #[cfg(unix)]
+        std::os::unix::fs::symlink(library, folder.join(link))?;
+        Ok(())
+    };
+    write().map_err(Error::io(format!("write in `{}`", folder.display())))?;
+    status("Created", &format!("{library} and {link} in {}", folder.display()));
+    Ok(())
+}

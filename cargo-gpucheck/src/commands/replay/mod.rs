@@ -1,0 +1,85 @@
+//! `replay`: tell what a capture holds, and run it on the simulator in a process of its own.
+
+mod summary;
+
+use std::fs::{self, File};
+use std::io;
+
+use gpucheck_capture::{Capture, Ending, Record, file};
+use gpucheck_report::spec::Spec;
+use gpucheck_report::{Backend, Checker, CheckerStatus, Finding, Status, TestReport, Unsupported};
+use gpucheck_runtime::__runner::{Checkers, Config, Device, Job, Options, Start, Subject};
+
+use crate::cli::ReplayArguments;
+use crate::error::Error;
+use crate::exit::Exit;
+use crate::schedule::{self, Event, Task};
+use crate::terminal::Terminal;
+
+pub(crate) const SUBCOMMAND: &str = "__replay";
+
+pub(crate) fn run(arguments: &ReplayArguments, color: bool) -> Result<Exit, Error> {
+    let ReplayArguments { capture: path, sources, checkers, timeout, seed, reports } = arguments;
+    reports.prepare(std::slice::from_ref(path))?;
+    let unreadable = || Error::io(format!("read `{}`", path.display()));
+    let bytes = File::open(path).and_then(file::read).map_err(unreadable())?;
+    let capture = Capture::parse(&bytes).map_err(io::Error::other).map_err(unreadable())?;
+    super::print(&summary::of(&capture))?;
+
+    let scratch = tempfile::tempdir().map_err(Error::io("make a temporary folder"))?;
+    let (frames, nowhere) = (scratch.path().join("frames"), scratch.path().join("nowhere"));
+    fs::write(&frames, &bytes).map_err(Error::io("write a temporary file"))?;
+    // Whether a global still holds a buffer is not in a capture, so a leak could not be told from a cache.
+    let chosen = checkers.clone().map_or(Checker::OPTIONAL.to_vec(), |checkers| checkers.0);
+    let checkers = Some(Checkers(chosen.into_iter().filter(|&checker| checker != Checker::Leakcheck).collect()));
+    let config = Config::find(&super::working_directory()?, None)?;
+    let job = Job {
+        flags: Options { checkers, timeout: *timeout, seed: *seed, device: device(&capture), ..Options::default() },
+        roots: sources.iter().cloned().collect(),
+        coverage: reports.coverage(),
+        is_of_capture: true,
+        ..Job::new(path.to_string_lossy().into_owned(), Subject::Program(Spec::default()), Backend::Sim, config.clone())
+    };
+    let program = std::env::current_exe().map_err(Error::io("find this program"))?;
+    let start = Start { program, arguments: vec![SUBCOMMAND.into(), frames.into()], ..Start::default() };
+    let mut terminal = Terminal::for_capture(color);
+    let (mut report, error) =
+        schedule::run(&[&Task { job: job.clone(), start: &start, ignored: None }], 1, None, |_: Event<'_>| {});
+    for test in &mut report.tests {
+        add_doubts(test, &capture);
+        terminal.finished(test, &job.roots);
+    }
+    super::conclude(&report, error, terminal, reports, if sources.is_some() { &config.top } else { &nowhere })
+}
+
+/// The other process's side.
+pub(crate) fn play(frames: &std::path::Path) -> Result<Exit, Error> {
+    let frames = fs::read(frames).map_err(Error::io("read a temporary file"))?;
+    Ok(if gpucheck_runtime::__runner::play_capture(&frames) { Exit::Passed } else { Exit::CouldNotRun })
+}
+
+/// Our default device has room for the launches of any other but this one, and loads PTX of any target.
+fn device(capture: &Capture<'_>) -> Option<Device> {
+    let capability = capture.records().find_map(|record| match record {
+        Record::Device { capability, .. } => Some(capability),
+        _ => None,
+    });
+    (capability? == 90).then_some(Device(90))
+}
+
+/// A recorded failure that the replay does not explain is never a pass.
+fn add_doubts(test: &mut TestReport, capture: &Capture<'_>) {
+    let is_explained = capture.ending() == Some(Ending::Exited(0)) || test.findings.iter().any(Finding::is_new_error);
+    let doubts = [
+        (capture.is_cut_off, "the end of the capture, which is cut off"),
+        (!is_explained, "why the recorded process failed: the replay shows no cause"),
+    ];
+    for (_, what) in doubts.into_iter().filter(|(is_true, _)| *is_true) {
+        test.unsupported.push(Unsupported::new(what));
+        test.checkers.values_mut().filter(|it| **it == CheckerStatus::Pass).for_each(|it| *it = CheckerStatus::Unknown);
+        if test.status != Status::Fail {
+            test.status = Status::Unsupported;
+            test.reasons.push(what.to_owned());
+        }
+    }
+}

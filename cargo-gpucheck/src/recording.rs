@@ -1,0 +1,82 @@
+//! The parent's side of a recording: it gives each process a place, and seals what they leave there.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::{fs, io};
+
+use gpucheck_capture::{Capture, Ending, LEVEL_VARIABLE, PARENT_VARIABLE, PATH_VARIABLE, file};
+use gpucheck_report::{Backend, Status, TestReport};
+use gpucheck_runtime::__runner::{Job, Options, Start};
+use tempfile::TempDir;
+
+use crate::error::Error;
+use crate::files;
+
+pub(crate) struct Recording {
+    path: PathBuf,
+    is_full: bool,
+    folder: TempDir,
+}
+
+impl Recording {
+    /// An old capture goes now, so that it is never taken for this run's.
+    pub(crate) fn prepare(path: &Path, is_full: bool) -> Result<Self, Error> {
+        let path = files::clear(path)
+            .and_then(|()| std::path::absolute(path))
+            .map_err(Error::io(format!("write `{}`", path.display())))?;
+        let folder = file::places(is_full).into_iter().find_map(|place| tempfile::tempdir_in(place).ok());
+        let folder = folder.map_or_else(tempfile::tempdir, Ok).map_err(Error::io("make a temporary folder"))?;
+        Ok(Self { path, is_full, folder })
+    }
+
+    pub(crate) fn variables(&self) -> [(&'static str, OsString); 3] {
+        let level = if self.is_full { "full" } else { "default" };
+        [
+            (PATH_VARIABLE, self.path.clone().into()),
+            (LEVEL_VARIABLE, level.into()),
+            (PARENT_VARIABLE, self.folder.path().into()),
+        ]
+    }
+
+    /// Seals each process that did not end well, or all of them. One that met a fault has sealed itself.
+    pub(crate) fn finish(self, ending: Ending<'_>, keeps_all: bool) -> Result<Vec<PathBuf>, Error> {
+        let seal_all = || {
+            let mut folders: Vec<PathBuf> = fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path()).collect();
+            folders.sort();
+            let mut files = Vec::new();
+            for folder in &folders {
+                let bytes = file::gather(folder)?;
+                let capture = Capture::parse(&bytes).map_err(io::Error::other)?;
+                // A process that ran no exit handler may have called `_exit`, so its parent's ending stands for it.
+                if keeps_all || capture.ending().unwrap_or(ending) != Ending::Exited(0) {
+                    files.push(file::seal(&capture, Some(ending), &self.path, |_| Ok(()))?);
+                }
+            }
+            Ok(files)
+        };
+        seal_all().map_err(Error::io(format!("write `{}`", self.path.display())))
+    }
+}
+
+/// Runs a test that failed once more, under the seed that it failed with and with the recorder, and notes the capture.
+pub(crate) fn capture_failure(job: &Job, start: &Start, report: &mut TestReport, folder: &Path, stop: &AtomicBool) {
+    if (report.status, job.backend) != (Status::Fail, Backend::Sim) {
+        return;
+    }
+    let plain = |c: char| if c.is_alphanumeric() || c == '_' { c } else { '-' };
+    let name: String = format!("{}-{}", report.target, report.name).chars().map(plain).take(60).collect();
+    let path = folder.join(format!("{name}-{:08x}.gpucheck", crate::digest([report.full_name()]) as u32));
+    let captured = Recording::prepare(&path, true).and_then(|recording| {
+        let flags = Options { seed: Some(report.seed), schedules: Some(1), ..job.flags.clone() };
+        let again = Job { flags, recorder: recording.variables().into(), ..job.clone() }.run(start, stop)?;
+        recording.finish(again.exit_code.map_or(Ending::Signal(0), Ending::Exited), true)
+    });
+    report.notes.push(match captured {
+        Ok(_) if path.exists() => {
+            format!("saved for `cargo gpucheck replay --seed {} {}`", report.seed, path.display())
+        }
+        Ok(_) => "there is no capture, since nothing was recorded".to_owned(),
+        Err(error) => format!("there is no capture: {error}"),
+    });
+}

@@ -1,0 +1,60 @@
+//! Turns a recorded process's addresses into ours.
+
+use std::collections::BTreeMap;
+
+/// A kernel's argument may point this far outside its buffer, as when a base is moved back for 1-based indices.
+const MARGIN: u64 = 1 << 20;
+
+/// The latest allocation at each address, live or freed: its end there, and its start here.
+#[derive(Default)]
+pub(super) struct Addresses(BTreeMap<u64, (u64, u64)>);
+
+impl Addresses {
+    pub(super) fn add(&mut self, start: u64, bytes: u64, ours: u64) {
+        let end = start.saturating_add(bytes);
+        while let Some((&old, _)) = self.0.range(..end).next_back().filter(|(_, (old_end, _))| *old_end > start) {
+            self.0.remove(&old);
+        }
+        self.0.insert(start, (end, ours));
+    }
+
+    /// For what is known to be a pointer, or may be one. Anything else stays as it is.
+    pub(super) fn pointer(&self, address: u64) -> u64 {
+        self.near(address, MARGIN)
+    }
+
+    /// Only a word that points into an allocation, or just past it, is taken for a pointer.
+    pub(super) fn translate_contents(&self, bytes: &mut [u8], address: u64) {
+        let aligned = bytes.get_mut((address.wrapping_neg() % 8) as usize..).unwrap_or_default();
+        for word in aligned.as_chunks_mut().0 {
+            *word = self.near(u64::from_le_bytes(*word), 0).to_le_bytes();
+        }
+    }
+
+    fn near(&self, address: u64, margin: u64) -> u64 {
+        let below = self
+            .0
+            .range(..=address)
+            .next_back()
+            .map(|(start, (end, ours))| (address.saturating_sub(*end), start, ours));
+        let above = self.0.range(address..).next().map(|(start, (_, ours))| (start - address, start, ours));
+        let nearest = below.into_iter().chain(above).min_by_key(|(distance, ..)| *distance);
+        nearest
+            .filter(|(distance, ..)| *distance <= margin)
+            .map_or(address, |(_, start, ours)| ours.wrapping_add(address.wrapping_sub(*start)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_neighbour_wins_its_first_byte_and_a_later_allocation_its_range() {
+        let (mut addresses, base) = (super::Addresses::default(), 0x7f00_0000_0000);
+        addresses.add(base, 512, 10_000);
+        addresses.add(base + 512, 512, 20_000);
+        let ours = [base - 4, base + 511, base + 512, base + 1024, 7].map(|address| addresses.pointer(address));
+        assert_eq!(ours, [9996, 10_511, 20_000, 20_512, 7]);
+        addresses.add(base + 256, 512, 30_000);
+        assert_eq!(addresses.pointer(base + 600), 30_344);
+    }
+}

@@ -1,0 +1,19 @@
+//! A `libcuda` that passes every call on to the real one, and keeps what a crash report needs.
+//!
+//! **Internal to gpucheck.** It has no Rust API: `docs/crash-reports.md` says how it is turned on.
+//!
+//! `linux` is all that knows the operating system. It hands each call to `hook`, which tells the `Recorder`, which writes
+//! a `Store`. The only calls that the recorder adds are questions. If anything of its own fails, it stops recording.
+
+#![cfg(all(feature = "library", target_os = "linux"))]
+
+mod call;
+mod hook;
+mod linux;
+mod memory;
+mod modules;
+mod recorder;
+mod store;
+mod transfer;
+
+use linux as system;

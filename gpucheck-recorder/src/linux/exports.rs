@@ -1,0 +1,104 @@
+//! The way that every call takes: to its hook, and on to the real driver.
+
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use gpucheck_capture::Record;
+
+use super::driver::{self, Answer, Function};
+use super::{names, process};
+use crate::call::{Call, Words, read, text};
+use crate::hook::{Hook, is_fault};
+
+const NO_DEVICE: u64 = 100;
+const NOT_SUPPORTED: u64 = 801;
+
+pub(super) struct Export {
+    pub(super) name: &'static CStr,
+    pub(super) function: Function,
+    pub(super) target: OnceLock<Target>,
+}
+
+pub(super) struct Target {
+    symbol: &'static str,
+    real: Option<Function>,
+    hook: Hook,
+}
+
+macro_rules! pass_on {
+    ($($name:ident),* $(,)?) => {
+        $(
+            #[allow(non_snake_case)]
+            mod $name {
+                use crate::linux::driver::Answer;
+                use crate::linux::exports::{Export, enter};
+
+                pub(super) static EXPORT: Export = Export::new(concat!(stringify!($name), "\0"), $name);
+
+                #[unsafe(no_mangle)]
+                unsafe extern "C" fn $name(
+                    a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64,
+                    i: u64, j: u64, k: u64, l: u64, m: u64, n: u64, o: u64, p: u64, x: f32, y: f32,
+                ) -> Answer {
+                    enter(&EXPORT, [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p], [x, y])
+                }
+            }
+        )*
+        pub(super) static ALL: &[&crate::linux::exports::Export] = &[$(&$name::EXPORT),*];
+    };
+}
+pub(super) use pass_on;
+
+impl Export {
+    pub(super) const fn new(name: &'static str, function: Function) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("the macro ends the name") };
+        Self { name, function, target: OnceLock::new() }
+    }
+
+    fn target(&self) -> &Target {
+        let symbol = || self.name.to_str().unwrap_or_default();
+        self.target.get_or_init(|| Target { symbol: symbol(), real: driver::find(self.name), hook: Hook::of(symbol()) })
+    }
+}
+
+#[inline(never)]
+pub(super) fn enter(export: &Export, words: Words, floats: [f32; 2]) -> Answer {
+    let &Target { symbol, real, hook } = export.target();
+    let Some(real) = real else { return Answer(if driver::has(c"cuInit") { NOT_SUPPORTED } else { NO_DEVICE }, 0) };
+    let call = Call { symbol, words };
+    let launch = hook.before.and_then(|before| process::with_recorder(|recorder| before(recorder, &call))?);
+    // SAFETY: it is the program's own call.
+    let answer = unsafe { driver::call(real, &call.words, floats) };
+    // The simulator's private calls return other things.
+    let code = if symbol.starts_with("cu") { answer.0 as u32 } else { 0 };
+    if is_fault(code) {
+        process::end_with_fault(code, &call);
+    } else if let Some(transfer) = hook.transfer {
+        process::with_recorder(|recorder| transfer(recorder, &call, code == 0));
+    } else if let Some(launch) = launch.filter(|_| code != 0) {
+        process::with_recorder(|recorder| recorder.push(&Record::Refusal { launch, code }));
+    } else if let Some(on_success) = hook.on_success.filter(|_| code == 0) {
+        process::with_recorder(|recorder| on_success(recorder, &call));
+    } else if code == 0 && symbol.starts_with("cuGetProcAddress") {
+        redirect(&call);
+    } else if code == 0 && symbol == "cuInit" {
+        process::start_if_asked();
+    }
+    answer
+}
+
+/// Hands out our export in place of the driver's same one. What is none of its exports is left as it is.
+fn redirect(call: &Call) {
+    let (name, Some(given @ 1..)) = (text(call.words[0]), read::<usize>(call.words[1])) else { return };
+    let is_form = |export: &&&Export| export.name.to_bytes().split(|&byte| byte == b'_').next() == Some(name);
+    let mut forms = names::ALL.iter().filter(is_form);
+    if let Some(export) = forms.clone().find(|export| export.target().real.map(|real| real as usize) == Some(given)) {
+        // SAFETY: the driver has just written there.
+        unsafe {
+            std::ptr::with_exposed_provenance_mut::<Function>(call.words[1] as usize).write_unaligned(export.function)
+        };
+    } else if let Some(export) = forms.find(|export| export.target().hook.is_some()) {
+        process::start_if_asked();
+        process::with_recorder(|recorder| recorder.unseen(export.target().symbol));
+    }
+}

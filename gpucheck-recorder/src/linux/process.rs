@@ -1,0 +1,166 @@
+//! A recording's life in its process: its start, a fault, forks, exit, and a death that runs no code.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::io::{self, Write};
+use std::os::fd::IntoRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, Once, PoisonError};
+use std::{env, fs};
+
+use gpucheck_capture::{Ending, LEVEL_VARIABLE, PARENT_VARIABLE, PATH_VARIABLE, Record, file};
+
+use crate::call::Call;
+use crate::recorder::Recorder;
+
+/// Waits for the end of its input, which comes when our process is gone. If the folder is still there, we died.
+const WATCHER: &str = r#"exec 3<&0; (
+    read -r _ <&3
+    [ -d "$1" ] || exit
+    umask 077; path=$2; [ -e "$path" ] && path="${2%.*}.$3.${2##*.}"
+    if command -v gzip >/dev/null; then pack='gzip -1'; else pack=cat; fi
+    cat "$1"/* | $pack >"$path.partial" && mv "$path.partial" "$path" && saved=1
+    rm -rf "$1" "$path.partial"
+    [ "$saved" ] && echo "gpucheck: the process died, and its GPU capture is $path" >&2
+) &"#;
+
+static RECORDER: Mutex<Option<Recorder>> = Mutex::new(None);
+static IS_ON: AtomicBool = AtomicBool::new(false);
+static START: Once = Once::new();
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Turns the recorder on, and returns whether it is. It must come before the program loads or allocates anything.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gpucheck_record(path: *const c_char, is_full: c_int) -> c_int {
+    if !path.is_null() {
+        // SAFETY: the caller's contract is a C string.
+        start(Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes())), is_full != 0);
+    }
+    IS_ON.load(Ordering::Relaxed).into()
+}
+
+pub(super) fn start_if_asked() {
+    if let Some(path) =
+        (!START.is_completed()).then(|| env::var_os(PATH_VARIABLE)).flatten().filter(|it| !it.is_empty())
+    {
+        start(Path::new(&path), env::var_os(LEVEL_VARIABLE).is_some_and(|level| level == "full"));
+    }
+}
+
+fn start(path: &Path, is_full: bool) {
+    extern "C" fn in_child_of_fork() {
+        IS_ON.store(false, Ordering::Relaxed);
+    }
+    START.call_once(|| match begin(path, is_full) {
+        Ok(recorder) => {
+            *RECORDER.lock().unwrap_or_else(PoisonError::into_inner) = Some(recorder);
+            gpucheck_stack::objects::stay_loaded();
+            // This library has its own copy of `std`. A panic is told of as any other failure.
+            panic::set_hook(Box::new(|_| {}));
+            // SAFETY: this library is never unloaded, and the first handler only stores to an atomic.
+            unsafe {
+                (libc::pthread_atfork(None, None, Some(in_child_of_fork)), on_exit(at_exit, std::ptr::null_mut()))
+            };
+            IS_ON.store(true, Ordering::Relaxed);
+        }
+        Err(error) => say(&format!("GPU calls are not being recorded: {error}")),
+    });
+}
+
+fn begin(path: &Path, is_full: bool) -> io::Result<Recorder> {
+    let (path, parent) = (std::path::absolute(path)?, env::var_os(PARENT_VARIABLE).map(PathBuf::from));
+    let places = parent.clone().map_or_else(|| file::places(is_full), |parent| vec![parent]);
+    let time = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let mut folders =
+        places.into_iter().map(|place| place.join(format!("gpucheck-recording-{time}-{}", std::process::id())));
+    let folder = folders.find(|folder| fs::DirBuilder::new().mode(0o700).create(folder).is_ok());
+    let folder = std::path::absolute(folder.ok_or_else(|| io::Error::other("no temporary folder can be written"))?)?;
+    let recorder =
+        Recorder::start(path.clone(), folder.clone(), is_full).inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+    if parent.is_none() {
+        // Without it a fault is still reported.
+        let _ = watch(&folder, &path);
+    }
+    Ok(recorder)
+}
+
+/// The watcher is no child of ours and is in no group of ours, so neither `wait` nor a signal to the job meets it.
+fn watch(folder: &Path, path: &Path) -> io::Result<()> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", WATCHER, "gpucheck"]).args([folder, path]).arg(std::process::id().to_string());
+    shell.env_clear().env("PATH", "/usr/bin:/bin").current_dir("/").process_group(0);
+    let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::null()).spawn()?;
+    child.stdin.take().map(IntoRawFd::into_raw_fd);
+    child.wait().map(drop)
+}
+
+/// None if nothing is being recorded.
+pub(super) fn with_recorder<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
+    if !IS_ON.load(Ordering::Relaxed) {
+        return None;
+    }
+    let mut slot = RECORDER.lock().unwrap_or_else(PoisonError::into_inner);
+    let recorder = slot.as_mut()?;
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(recorder)));
+    if let Some(failure) =
+        recorder.failure.take().or(outcome.is_err().then(|| io::Error::other("a bug in the recorder")))
+    {
+        // With calls missing from its end, the recording would mislead.
+        say(&format!("GPU calls are no longer being recorded: {failure}"));
+        discard(&mut slot);
+    }
+    outcome.ok()
+}
+
+fn discard(slot: &mut Option<Recorder>) {
+    IS_ON.store(false, Ordering::Relaxed);
+    slot.take().map(|recorder| fs::remove_dir_all(recorder.store.folder()));
+}
+
+fn end(cause: &str, seal: impl FnOnce(&mut Recorder) -> Option<io::Result<PathBuf>>) {
+    if !IS_ON.swap(false, Ordering::Relaxed) {
+        return;
+    }
+    let mut slot = RECORDER.lock().unwrap_or_else(PoisonError::into_inner);
+    match slot.as_mut().and_then(|recorder| panic::catch_unwind(AssertUnwindSafe(|| seal(recorder))).ok()?) {
+        Some(Ok(path)) => say(&format!("{cause}, and its GPU capture is {}", path.display())),
+        Some(Err(error)) => say(&format!("{cause}, and its GPU capture could not be written: {error}")),
+        None => {}
+    }
+    discard(&mut slot);
+}
+
+pub(super) fn end_with_fault(code: u32, call: &Call) {
+    end("a kernel faulted", |recorder| Some(recorder.end_with_fault(code, call)));
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    if env::var_os(PARENT_VARIABLE).is_some() {
+        with_recorder(|recorder| recorder.attempt(|store| store.keep(&Record::Ending(Ending::Exited(status)))));
+    } else {
+        end("the process failed", |recorder| (status != 0).then(|| recorder.seal(Ending::Exited(status))));
+    }
+}
+
+/// The program's stderr may be a pipe with no reader, or a file at its limit, and neither may raise a signal.
+fn say(text: &str) {
+    let line = format!("gpucheck: {}\n", text.replace(char::is_control, "?"));
+    let speaker = std::thread::Builder::new().spawn(move || {
+        // SAFETY: zeros are a valid `sigset_t`. The mask is this thread's, and what is pending for it ends with it.
+        unsafe {
+            let mut all = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+        }
+        io::stderr().write_all(line.as_bytes())
+    });
+    let _ = speaker.map(std::thread::JoinHandle::join);
+}

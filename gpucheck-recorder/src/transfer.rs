@@ -1,0 +1,113 @@
+//! Copies and memsets, in all their spellings.
+
+use gpucheck_capture::{Record, Side, Transfer, Wait};
+
+use crate::call::{Call, bytes, read};
+use crate::recorder::{MAX_FULL_BYTES, Recorder};
+
+/// A `CUmemorytype`.
+const HOST: u32 = 1;
+const DEVICE: u32 = 2;
+const EITHER: u32 = 4;
+
+/// The destination and the source, each with its type; the extent; and the index of the stream argument.
+type Shape = ([(u32, Side); 2], [u64; 3], usize);
+
+fn shape(call: &Call) -> Option<Shape> {
+    let ([first, second, third, _, fifth, ..], side) = (call.words, |address| Side { address, pitches: [0; 2] });
+    let linear = |to, from| Some(([(to, side(first)), (from, side(second))], [third, 1, 1], 3));
+    // From x, y, z, the type, the host's address, the device's, the pitch and the rows of a layer.
+    let pitched = |[x, y, z, kind, host, device, pitch, rows]: [u64; 8]| {
+        let (start, pitches) = (if kind as u32 == HOST { host } else { device }, [pitch, pitch.wrapping_mul(rows)]);
+        let offset = x.wrapping_add(y.wrapping_mul(pitch)).wrapping_add(z.wrapping_mul(pitches[1]));
+        [HOST, DEVICE, EITHER]
+            .contains(&(kind as u32))
+            .then_some((kind as u32, Side { address: start.wrapping_add(offset), pitches }))
+    };
+    match call.name().trim_start_matches("cuMemcpy").trim_end_matches("Async") {
+        "" => linear(EITHER, EITHER),
+        "Peer" => Some(([(DEVICE, side(first)), (DEVICE, side(third))], [fifth, 1, 1], 5)),
+        // The first versions took narrower structures.
+        _ if !call.symbol.contains("_v2") => None,
+        "HtoD" => linear(DEVICE, HOST),
+        "DtoH" => linear(HOST, DEVICE),
+        "DtoD" => linear(DEVICE, DEVICE),
+        "2D" | "2DUnaligned" => {
+            let w: [u64; 16] = read(first)?;
+            let side = |at: usize| pitched([w[at], w[at + 1], 0, w[at + 2], w[at + 3], w[at + 4], w[at + 6], 0]);
+            Some(([side(7)?, side(0)?], [w[14], w[15], 1], 1))
+        }
+        "3D" => {
+            let w: [u64; 25] = read(first)?;
+            let side = |at: usize| pitched([0, 1, 2, 4, 5, 6, 9, 10].map(|field| w[at + field]));
+            Some(([side(11)?, side(0)?], [w[22], w[23], w[24]], 1))
+        }
+        _ => None,
+    }
+}
+
+impl Recorder {
+    pub(crate) fn copy(&mut self, call: &Call, has_succeeded: bool) {
+        let Some((sides, extent @ [width, rows, layers], stream)) = shape(call) else {
+            self.gap(call.name());
+            return;
+        };
+        let is_async = call.name().ends_with("Async");
+        let Some(stream) = self.stream(call, if is_async { call.words[stream] } else { 0 }) else { return };
+        let found = sides.map(|(_, side)| self.memory.find(side.address).map(|it| it.is_shared));
+        let [to, from] =
+            [0, 1].map(|index| (sides[index].0 == DEVICE || found[index].is_some()).then_some(sides[index].1));
+        let (source, size, mut contents) = (sides[1].1, width.saturating_mul(rows).saturating_mul(layers), Vec::new());
+        let start = |layer: u64, row: u64| source.address + layer * source.pitches[1] + row * source.pitches[0];
+        if size == 0 {
+            return;
+        } else if self.is_exact && has_succeeded && from.is_some() {
+            self.store_changes(source.address, start(layers - 1, rows - 1) + width - source.address);
+        } else if self.is_exact && has_succeeded && to.is_some() {
+            if self.store.total_bytes + size > MAX_FULL_BYTES || contents.try_reserve_exact(size as usize).is_err() {
+                self.turn(true);
+            } else {
+                (0..layers * rows).for_each(|row| contents.extend(bytes(start(row / rows, row % rows), width)));
+            }
+        }
+        // A failure with both sides in bounds did nothing, and must not be replayed as if it had.
+        let fits = |side: &Side| {
+            let span =
+                (layers - 1).saturating_mul(side.pitches[1]).saturating_add((rows - 1).saturating_mul(side.pitches[0]));
+            self.memory
+                .find(side.address)
+                .is_some_and(|it| span.saturating_add(width) <= it.address + it.bytes - side.address)
+        };
+        if !has_succeeded && to.iter().chain(&from).all(fits) {
+            return;
+        }
+        let stack = self.stack();
+        self.push(&Record::Copy(Transfer { stream, stack, to, from, extent, contents: &contents }));
+        self.memory.note_device_write(sides[0].1.address);
+        // CUDA Driver API, "API synchronization behavior".
+        if call.name() == "cuMemcpyPeer" {
+            self.wait(Wait::All);
+        } else if has_succeeded && (to.is_none() || !is_async && found != [Some(false); 2]) {
+            self.wait(Wait::Stream(stream));
+        }
+    }
+
+    pub(crate) fn fill(&mut self, call: &Call, _has_succeeded: bool) {
+        let (name, [address, rest @ ..]) = (call.name().trim_start_matches("cuMemset"), call.words);
+        let (element, is_async) = (name.trim_end_matches("Async").rsplit('D').next(), name.ends_with("Async"));
+        let size = element.and_then(|bits| bits.parse::<usize>().ok()).map_or(1, |bits| bits / 8);
+        let (pitch, value, count, rows, stream) = match name.starts_with("D2D") {
+            true => (rest[0], rest[1], rest[2], rest[3], rest[4]),
+            false => (0, rest[0], rest[1], 1, rest[2]),
+        };
+        let Some(stream) = self.stream(call, if is_async { stream } else { 0 }) else { return };
+        let (to, extent) = (Side { address, pitches: [pitch, 0] }, [count.saturating_mul(size as u64), rows, 1]);
+        // The value is the program's data too.
+        let (pattern, stack) = (if self.is_exact { value.to_le_bytes() } else { [0; 8] }, self.stack());
+        self.push(&Record::Fill { stream, stack, to, extent, pattern: &pattern[..size] });
+        self.memory.note_device_write(address);
+        if !is_async && self.memory.find(address).is_some_and(|it| it.is_shared) {
+            self.wait(Wait::Stream(stream));
+        }
+    }
+}

@@ -1,0 +1,12 @@
+extern "C" __global__ void scale(float *data, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) data[i] *= 2;
+}
+
+extern "C" __global__ void gather(const int *index, const float *table, float *out) {
+    out[threadIdx.x] = table[index[threadIdx.x]];
+}
+
+extern "C" __global__ void follow(float **tables, float *out) {
+    out[threadIdx.x] = tables[0][threadIdx.x];
+}
