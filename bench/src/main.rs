@@ -1,6 +1,7 @@
 //! `cargo benchmark`: times gpucheck against scalar code and Oclgrind, and prints Markdown. See `docs/performance.md`.
 
 mod device;
+mod growth;
 mod host;
 mod job;
 mod kernels;
@@ -20,9 +21,10 @@ use crate::workload::{Size, WORKLOADS};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// The names under which `--only` selects the 500 tests, and the cost of recording.
+/// The names under which `--only` selects the other tables.
 const SUITE: &str = "tests";
 const RECORDER: &str = "recorder";
+const GROWTH: &str = "growth";
 
 /// Times gpucheck against scalar code, and against Oclgrind where that is installed.
 #[derive(Parser)]
@@ -55,10 +57,13 @@ enum Role {
     /// So many of each call
     #[command(hide = true)]
     Calls { count: u32 },
+    /// One size of one thing
+    #[command(hide = true)]
+    Grow { thing: growth::Thing, size: usize },
 }
 
 fn names() -> Vec<&'static str> {
-    WORKLOADS.iter().map(|workload| workload.name).chain([SUITE, RECORDER]).collect()
+    WORKLOADS.iter().map(|workload| workload.name).chain([SUITE, RECORDER, GROWTH]).collect()
 }
 
 fn main() -> ExitCode {
@@ -66,6 +71,7 @@ fn main() -> ExitCode {
     let result = match &arguments.role {
         Some(Role::Host(arguments)) => host::run(arguments),
         Some(Role::Calls { count }) => recorder::make_calls(*count),
+        Some(Role::Grow { thing, size }) => growth::grow(*thing, *size),
         None => run(&arguments),
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -85,6 +91,9 @@ fn run(arguments: &Arguments) -> Result {
     }
     if is_chosen(RECORDER) {
         recorder::report(&gpucheck, arguments.repeats)?;
+    }
+    if is_chosen(GROWTH) {
+        growth::report(&gpucheck, arguments.repeats)?;
     }
     if is_chosen(SUITE) {
         suite::report(&gpucheck, arguments.repeats)?;

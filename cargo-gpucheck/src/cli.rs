@@ -166,7 +166,7 @@ pub(crate) struct TestArguments {
 
 #[derive(Args)]
 pub(crate) struct RunArguments {
-    /// The program, or a .cu file to compile, and its arguments
+    /// The program, or .cu files to compile, and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub(crate) program: Vec<OsString>,
     /// Put this [profile.NAME] of gpucheck.toml on top [default: GPUCHECK_PROFILE]

@@ -17,17 +17,21 @@ pub(crate) struct Recording {
     path: PathBuf,
     is_full: bool,
     folder: TempDir,
+    /// Where an earlier capture waits, in case there is no new one.
+    earlier: Option<PathBuf>,
 }
 
 impl Recording {
-    /// An old capture goes now, so that it is never taken for this run's.
     pub(crate) fn prepare(path: &Path, is_full: bool) -> Result<Self, Error> {
-        let path = files::clear(path)
+        let earlier = path.is_file().then(|| path.with_added_extension(format!("{}.earlier", std::process::id())));
+        let moved = earlier.iter().try_for_each(|earlier| fs::rename(path, earlier));
+        let path = moved
+            .and_then(|()| files::clear(path))
             .and_then(|()| std::path::absolute(path))
             .map_err(Error::io(format!("write `{}`", path.display())))?;
         let folder = file::places(is_full).into_iter().find_map(|place| tempfile::tempdir_in(place).ok());
         let folder = folder.map_or_else(tempfile::tempdir, Ok).map_err(Error::io("make a temporary folder"))?;
-        Ok(Self { path, is_full, folder })
+        Ok(Self { path, is_full, folder, earlier })
     }
 
     pub(crate) fn variables(&self) -> [(&'static str, OsString); 3] {
@@ -39,14 +43,21 @@ impl Recording {
         ]
     }
 
+    pub(crate) fn has_begun(&self) -> bool {
+        fs::read_dir(&self.folder).is_ok_and(|mut entries| entries.next().is_some())
+    }
+
     /// Seals each process that did not end well, or all of them. One that met a fault has sealed itself.
-    pub(crate) fn finish(self, ending: Ending<'_>, keeps_all: bool) -> Result<Vec<PathBuf>, Error> {
+    pub(crate) fn finish(&self, ending: Ending<'_>, keeps_all: bool) -> Result<Vec<PathBuf>, Error> {
         let seal_all = || {
             let mut folders: Vec<PathBuf> = fs::read_dir(&self.folder)?.flatten().map(|entry| entry.path()).collect();
             folders.sort();
             let mut files = Vec::new();
             for folder in &folders {
                 let bytes = file::gather(folder)?;
+                if bytes.is_empty() {
+                    continue;
+                }
                 let capture = Capture::parse(&bytes).map_err(io::Error::other)?;
                 // A process that ran no exit handler may have called `_exit`, so its parent's ending stands for it.
                 if keeps_all || capture.ending().unwrap_or(ending) != Ending::Exited(0) {
@@ -56,6 +67,14 @@ impl Recording {
             Ok(files)
         };
         seal_all().map_err(Error::io(format!("write `{}`", self.path.display())))
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        if let Some(earlier) = &self.earlier {
+            let _ = if self.path.exists() { fs::remove_file(earlier) } else { fs::rename(earlier, &self.path) };
+        }
     }
 }
 
@@ -70,13 +89,13 @@ pub(crate) fn capture_failure(job: &Job, start: &Start, report: &mut TestReport,
     let captured = Recording::prepare(&path, true).and_then(|recording| {
         let flags = Options { seed: Some(report.seed), schedules: Some(1), ..job.flags.clone() };
         let again = Job { flags, recorder: recording.variables().into(), ..job.clone() }.run(start, stop)?;
-        recording.finish(again.exit_code.map_or(Ending::Signal(0), Ending::Exited), true)
+        recording.finish(again.exit_code.map_or(Ending::Signal(0), Ending::Exited), true).map(|_| path.exists())
     });
     report.notes.push(match captured {
-        Ok(_) if path.exists() => {
+        Ok(true) => {
             format!("saved for `cargo gpucheck replay --seed {} {}`", report.seed, path.display())
         }
-        Ok(_) => "there is no capture, since nothing was recorded".to_owned(),
+        Ok(false) => "there is no capture, since nothing was recorded".to_owned(),
         Err(error) => format!("there is no capture: {error}"),
     });
 }

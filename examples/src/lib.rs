@@ -59,3 +59,8 @@ impl Gpu {
 pub fn covering(elements: u32) -> LaunchConfig {
     LaunchConfig { grid_dim: (elements.div_ceil(BLOCK).max(1), 1, 1), block_dim: (BLOCK, 1, 1), shared_mem_bytes: 0 }
 }
+
+/// The manual's Rust examples compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

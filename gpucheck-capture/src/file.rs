@@ -22,12 +22,12 @@ pub fn read(stored: impl Read) -> io::Result<Vec<u8>> {
     };
     // Anything else is refused before much of it is read.
     for most in [signature().len() as u64, MAX_BYTES] {
-        match plain.by_ref().take(most).read_to_end(&mut bytes) {
+        match read_at_most(&mut plain, most, &mut bytes) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
                 return Err(io::Error::other(Error::Compression));
             }
-            other => drop(other?),
+            other => other?,
         }
         if bytes.len() as u64 > MAX_BYTES {
             return Err(io::Error::other(Error::TooLarge));
@@ -35,6 +35,18 @@ pub fn read(stored: impl Read) -> io::Result<Vec<u8>> {
         Capture::parse(&bytes).map_err(io::Error::other)?;
     }
     Ok(bytes)
+}
+
+/// `read_to_end` alone would double its room for the last few bytes.
+fn read_at_most(from: &mut impl Read, most: u64, bytes: &mut Vec<u8>) -> io::Result<()> {
+    const STEP: u64 = 16 << 20;
+    for _ in 0..most.div_ceil(STEP) {
+        bytes.try_reserve_exact(STEP.min(most) as usize)?;
+        if from.take(STEP.min(most)).read_to_end(bytes)? == 0 {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Joins the files of a recording, in the order of their names.

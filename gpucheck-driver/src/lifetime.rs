@@ -104,6 +104,7 @@ impl Session {
         while self.host_functions.is_busy() && !self.thread().is_in_host_function && Instant::now() < deadline {
             self.sleep(Some(deadline.saturating_duration_since(Instant::now())))?;
         }
+        self.simulator.record_counts();
         self.process.flush_output();
         Ok(())
     }

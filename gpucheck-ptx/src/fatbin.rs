@@ -14,7 +14,7 @@ const ZSTD: u64 = 0x8000;
 /// Marks a target such as `sm_90a`, whose code runs on that architecture alone.
 const SPECIFIC_TARGET: u64 = 0x10_0000;
 /// Far above any real module. It keeps a damaged size from exhausting memory.
-const MAX_TEXT_BYTES: u64 = 1 << 30;
+const MAX_TEXT_BYTES: u64 = crate::MAX_BYTES as u64;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

@@ -36,3 +36,6 @@ impl Error {
         Self { line, message: message.into(), looks_like_ptx: true }
     }
 }
+
+/// The most text in one module.
+pub const MAX_BYTES: usize = 256 << 20;

@@ -61,7 +61,7 @@ impl Hook {
             | "cuDevicePrimaryCtxReset"
             | "cuDevicePrimaryCtxReset_v2"
             | "cuDevicePrimaryCtxRelease"
-            | "cuDevicePrimaryCtxRelease_v2" => after(|it, _| it.forget_destroyed()),
+            | "cuDevicePrimaryCtxRelease_v2" => after(Recorder::forget_destroyed),
 
             "cuStreamCreate" | "cuStreamCreateWithPriority" => {
                 after(|it, call| it.create_stream(call.target(0), call.words[1] & 1 != 0))
@@ -74,9 +74,7 @@ impl Hook {
                 after(|it, call| it.wait_for_stream(call))
             }
             "cuEventSynchronize" | "cuEventQuery" => after(|it, call| it.wait(Wait::Event(call.words[0]))),
-            "cuEventRecord" | "cuEventRecordWithFlags" => after(|it, call| {
-                it.in_stream(call, call.words[1], |stream| Record::RecordEvent { event: call.words[0], stream })
-            }),
+            "cuEventRecord" | "cuEventRecordWithFlags" => after(|it, call| it.record_event(call)),
             "cuStreamWaitEvent" => after(|it, call| {
                 it.in_stream(call, call.words[0], |stream| Record::WaitForEvent { event: call.words[1], stream })
             }),

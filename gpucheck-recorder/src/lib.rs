@@ -13,6 +13,7 @@ mod linux;
 mod memory;
 mod modules;
 mod recorder;
+mod shared;
 mod store;
 mod transfer;
 

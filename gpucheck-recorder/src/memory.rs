@@ -1,27 +1,21 @@
-//! The allocations, and at the full level what the host writes into those that it shares with the device.
+//! The allocations: those that are live, and the last that were freed.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::hash::BuildHasher;
 
 use gpucheck_capture::{Allocation, Record, append};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::call::{Call, ask, bytes, out, text};
-use crate::recorder::{MAX_FULL_BYTES, Recorder};
+use crate::call::{Call, ask, out, text};
+use crate::recorder::Recorder;
+use crate::shared::Pages;
 
 /// A pointer to an allocation that was freed before these looks like any wild one.
 const KEPT_FREES: usize = 256;
-const PAGE: u64 = 4096;
 
 #[derive(Default)]
 pub(crate) struct Memory {
     live: BTreeMap<u64, Allocation<'static>>,
     freed: VecDeque<Allocation<'static>>,
     last_id: u64,
-    /// For each shared allocation, the digests of its pages as they were last stored.
-    pages: FxHashMap<u64, Vec<u64>>,
-    /// Those that the device may be writing, so that what the host would read is not its own doing.
-    busy: FxHashSet<u64>,
 }
 
 impl Memory {
@@ -35,27 +29,6 @@ impl Memory {
 
     pub(crate) fn find(&self, address: u64) -> Option<&Allocation<'static>> {
         self.live.range(..=address).next_back().map(|(_, it)| it).filter(|it| address - it.address < it.bytes)
-    }
-
-    pub(crate) fn note_wait(&mut self) {
-        self.busy.clear();
-    }
-
-    pub(crate) fn note_device_write(&mut self, address: u64) {
-        self.busy.extend(self.find(address).filter(|it| it.is_shared).map(|it| it.address));
-    }
-
-    pub(crate) fn forget_variables_of(&mut self, module: u64) {
-        self.live.retain(|_, it| it.variable.as_ref().is_none_or(|(owner, _)| *owner != module));
-        self.pages.retain(|address, _| self.live.contains_key(address));
-    }
-
-    fn remove(&mut self, address: u64, stack: u32) {
-        self.pages.remove(&address);
-        self.freed.extend(self.live.remove(&address).map(|it| Allocation { freed: Some(stack), ..it }));
-        if self.freed.len() > KEPT_FREES {
-            self.freed.pop_front();
-        }
     }
 }
 
@@ -93,10 +66,27 @@ impl Recorder {
         let overlaps = |(_, it): &(&u64, &Allocation<'_>)| it.address + it.bytes > address;
         while let Some((&old, _)) = self.memory.live.range(..address.saturating_add(bytes)).next_back().filter(overlaps)
         {
-            self.memory.remove(old, 0);
+            self.remove(old, 0);
         }
+        let pages =
+            Pages { end: address + bytes, may_be_gone: allocation.call == "cuMemHostRegister", digests: Vec::new() };
+        self.shared.allocations.extend((is_shared && self.is_exact).then_some((address, pages)));
         self.memory.live.insert(address, allocation);
-        self.memory.pages.extend((is_shared && self.is_exact).then(|| (address, Vec::new())));
+    }
+
+    fn remove(&mut self, address: u64, stack: u32) {
+        self.shared.allocations.remove(&address);
+        self.memory.freed.extend(self.memory.live.remove(&address).map(|it| Allocation { freed: Some(stack), ..it }));
+        if self.memory.freed.len() > KEPT_FREES {
+            self.memory.freed.pop_front();
+        }
+    }
+
+    pub(crate) fn forget_variables_of(&mut self, module: u64) {
+        let is_its = |_: &u64, it: &mut Allocation<'_>| it.variable.as_ref().is_some_and(|(owner, _)| *owner == module);
+        for (address, _) in self.memory.live.extract_if(.., is_its) {
+            self.shared.allocations.remove(&address);
+        }
     }
 
     /// `stream` is the index of that argument.
@@ -104,47 +94,30 @@ impl Recorder {
         let stream = stream.map_or(Some(None), |index| self.stream(call, call.words[index]).map(Some))?;
         let (address, stack) = (Some(call.words[0]).filter(|&address| address != 0)?, self.stack());
         self.push(&Record::Free { address, stream, stack });
-        self.memory.remove(address, stack);
+        self.remove(address, stack);
         None
     }
 
-    /// After a call that may have destroyed a context. Its shared memory is gone, and must not be read.
-    pub(crate) fn forget_destroyed(&mut self) {
+    /// After a call that may have destroyed a context, and with it its memory.
+    pub(crate) fn forget_destroyed(&mut self, call: &Call) {
         const MEMORY_TYPE: u64 = 2;
-        self.memory.pages.retain(|&address, _| ask(c"cuPointerGetAttribute", &[out(&mut 0_u64), MEMORY_TYPE, address]));
-    }
-
-    /// Before a launch. A kernel may reach shared memory through any pointer, so all of it is looked at.
-    pub(crate) fn store_host_writes(&mut self, arguments: &[u8]) {
-        if self.is_exact {
-            let mut starts: Vec<u64> = self.memory.pages.keys().copied().collect();
-            starts.sort();
-            starts.into_iter().for_each(|start| self.store_changes(start, u64::MAX));
-            arguments.as_chunks().0.iter().for_each(|word| self.memory.note_device_write(u64::from_ne_bytes(*word)));
-        }
-    }
-
-    /// Stores the changed pages of a range, if it is in shared memory that the device is leaving alone.
-    pub(crate) fn store_changes(&mut self, address: u64, length: u64) {
-        let Some(&Allocation { address: start, bytes: size, .. }) = self.memory.find(address).filter(|_| self.is_exact)
-        else {
+        let [mut flags, mut is_active] = [0_u32; 2];
+        if call.name().ends_with("Release")
+            && ask(c"cuDevicePrimaryCtxGetState", &[call.words[0], out(&mut flags), out(&mut is_active)])
+            && is_active != 0
+        {
             return;
-        };
-        let is_idle = !self.memory.busy.contains(&start);
-        let Some(mut digests) = self.memory.pages.get_mut(&start).filter(|_| is_idle).map(std::mem::take) else {
-            return;
-        };
-        if size > MAX_FULL_BYTES {
-            return self.turn(true);
         }
-        digests.resize(size.div_ceil(PAGE) as usize, 0);
-        for page in (address - start) / PAGE..(address - start).saturating_add(length).min(size).div_ceil(PAGE) {
-            let (address, bytes) = (start + page * PAGE, bytes(start + page * PAGE, PAGE.min(size - page * PAGE)));
-            let digest = FxBuildHasher.hash_one(bytes) | 1;
-            if std::mem::replace(&mut digests[page as usize], digest) != digest && self.is_exact {
-                self.push(&Record::Contents { address, bytes });
+        let is_gone =
+            |it: &&Allocation<'_>| !ask(c"cuPointerGetAttribute", &[out(&mut 0_u64), MEMORY_TYPE, it.address]);
+        let gone: Vec<_> =
+            self.memory.live.values().filter(is_gone).map(|it| (it.address, it.variable.is_some())).collect();
+        let stack = self.stack();
+        for (address, is_variable) in gone {
+            if !is_variable {
+                self.push(&Record::Free { address, stream: None, stack });
             }
+            self.remove(address, stack);
         }
-        self.memory.pages.insert(start, digests);
     }
 }

@@ -100,7 +100,7 @@ impl Recorder {
         self.modules.ids.retain(|_, other| *other != id);
         self.modules.kernels.retain(|_, kernel| kernel.module != id);
         self.modules.unloaded.push((id, self.store.segment));
-        self.memory.forget_variables_of(id);
+        self.forget_variables_of(id);
         // So that a program that does little else has a bounded recording too.
         if self.modules.unloaded.len().is_multiple_of(256) {
             self.turn(false);

@@ -1,4 +1,4 @@
-//! The state of one process's recording: its streams, launches and ending. `memory`, `modules` and `transfer` add the rest.
+//! The state of one process's recording: its streams, launches and ending. The other files add the rest.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 use crate::call::{Call, ask, bytes, out, read, text};
 use crate::memory::Memory;
 use crate::modules::Modules;
+use crate::shared::Shared;
 use crate::store::Store;
 use crate::system;
 
@@ -30,6 +31,7 @@ pub(crate) struct Recorder {
     pub(crate) has_captured: bool,
     pub(crate) memory: Memory,
     pub(crate) modules: Modules,
+    pub(crate) shared: Shared,
     stacks: Stacks,
     kept_stacks: u32,
     non_blocking: FxHashSet<u64>,
@@ -47,6 +49,7 @@ impl Recorder {
             Default::default();
         Ok(Self {
             path,
+            shared: Shared::default(),
             store,
             failure,
             is_exact: is_full,
@@ -122,6 +125,13 @@ impl Recorder {
         }
     }
 
+    pub(crate) fn record_event(&mut self, call: &Call) {
+        if let Some(stream) = self.stream(call, call.words[1]) {
+            self.push(&Record::RecordEvent { event: call.words[0], stream });
+            self.shared.note_event(call.words[0], stream);
+        }
+    }
+
     pub(crate) fn create_stream(&mut self, handle: u64, is_non_blocking: bool) {
         self.non_blocking.remove(&handle);
         self.non_blocking.extend(is_non_blocking.then_some(handle));
@@ -134,7 +144,7 @@ impl Recorder {
 
     pub(crate) fn wait(&mut self, wait: Wait) {
         self.push(&Record::Wait(wait));
-        self.memory.note_wait();
+        self.store_after_wait(wait);
     }
 
     pub(crate) fn wait_for_stream(&mut self, call: &Call) {
@@ -199,7 +209,7 @@ impl Recorder {
         let (kernel, size) = (kernel.id, kernel.parameters.last().map_or(0, |last| last.end));
         arguments.extend(packed_arguments(extra, size).filter(|_| parameters == 0).unwrap_or_default());
 
-        self.store_host_writes(&arguments);
+        self.store_before_launch(&arguments, stream);
         let ([x, y, z, block @ .., shared_bytes], number, stack) = (sizes, self.launches + 1, self.stack());
         let launch = Launch {
             number,

@@ -46,6 +46,14 @@ fn shape(call: &Call) -> Option<Shape> {
     }
 }
 
+fn span(side: &Side, [width, rows, layers]: [u64; 3]) -> std::ops::Range<u64> {
+    let before_last = [rows, layers]
+        .into_iter()
+        .zip(side.pitches)
+        .map(|(count, pitch)| count.saturating_sub(1).saturating_mul(pitch));
+    side.address..before_last.fold(side.address.saturating_add(width), u64::saturating_add)
+}
+
 impl Recorder {
     pub(crate) fn copy(&mut self, call: &Call, has_succeeded: bool) {
         let Some((sides, extent @ [width, rows, layers], stream)) = shape(call) else {
@@ -62,7 +70,7 @@ impl Recorder {
         if size == 0 {
             return;
         } else if self.is_exact && has_succeeded && from.is_some() {
-            self.store_changes(source.address, start(layers - 1, rows - 1) + width - source.address);
+            self.store_before_copy(span(&source, extent));
         } else if self.is_exact && has_succeeded && to.is_some() {
             if self.store.total_bytes + size > MAX_FULL_BYTES || contents.try_reserve_exact(size as usize).is_err() {
                 self.turn(true);
@@ -72,18 +80,14 @@ impl Recorder {
         }
         // A failure with both sides in bounds did nothing, and must not be replayed as if it had.
         let fits = |side: &Side| {
-            let span =
-                (layers - 1).saturating_mul(side.pitches[1]).saturating_add((rows - 1).saturating_mul(side.pitches[0]));
-            self.memory
-                .find(side.address)
-                .is_some_and(|it| span.saturating_add(width) <= it.address + it.bytes - side.address)
+            self.memory.find(side.address).is_some_and(|it| span(side, extent).end <= it.address + it.bytes)
         };
         if !has_succeeded && to.iter().chain(&from).all(fits) {
             return;
         }
         let stack = self.stack();
         self.push(&Record::Copy(Transfer { stream, stack, to, from, extent, contents: &contents }));
-        self.memory.note_device_write(sides[0].1.address);
+        self.shared.note_device_write(span(&sides[0].1, extent), stream);
         // CUDA Driver API, "API synchronization behavior".
         if call.name() == "cuMemcpyPeer" {
             self.wait(Wait::All);
@@ -105,7 +109,7 @@ impl Recorder {
         // The value is the program's data too.
         let (pattern, stack) = (if self.is_exact { value.to_le_bytes() } else { [0; 8] }, self.stack());
         self.push(&Record::Fill { stream, stack, to, extent, pattern: &pattern[..size] });
-        self.memory.note_device_write(address);
+        self.shared.note_device_write(span(&to, extent), stream);
         if !is_async && self.memory.find(address).is_some_and(|it| it.is_shared) {
             self.wait(Wait::Stream(stream));
         }

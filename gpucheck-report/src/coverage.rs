@@ -55,7 +55,7 @@ impl Coverage {
     /// CUB and Thrust compile a kernel for each case that they might meet, and those are not the user's to test.
     pub fn never_launched(&self) -> impl Iterator<Item = &str> {
         let idle = self.kernels.iter().filter(|(_, tests)| **tests == 0).map(|(kernel, _)| kernel.as_str());
-        idle.filter(|kernel| !kernel.starts_with("cub::") && !kernel.starts_with("thrust::"))
+        idle.filter(|kernel| !crate::is_library_kernel(kernel))
     }
 }
 

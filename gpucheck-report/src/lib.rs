@@ -22,6 +22,6 @@ pub use coverage::{Coverage, Lines};
 pub use demangle::demangle;
 pub use finding::{Bytes, Disposition, Finding, Location, Picture, Severity, Threads, Unsupported, Way};
 pub use kind::{Checker, Kind};
-pub use library::is_library_file;
+pub use library::{is_library_file, is_library_kernel};
 pub use report::{Backend, CheckerStatus, Report, Shard, Status, TestReport, Unmatched};
 pub use text::{decode, plural};

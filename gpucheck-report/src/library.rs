@@ -52,6 +52,11 @@ pub fn is_library_file(path: &str) -> bool {
         || FOLDERS.iter().any(|folder| path.contains(folder)) && !name.ends_with(".cu")
 }
 
+/// Whether a kernel, by its demangled name, is Thrust's or CUB's.
+pub fn is_library_kernel(name: &str) -> bool {
+    name.starts_with("cub::") || name.starts_with("thrust::")
+}
+
 #[cfg(test)]
 mod tests {
     use super::is_library_file;

@@ -154,14 +154,18 @@ pub struct Tally {
     pub sticky: u64,
     /// Events that could not be written to the journal. Any at all leaves the verdict unknown.
     pub lost_events: u64,
+    /// The size of an allocation of our own that the system refused in the last call, which that call did not survive.
+    pub lacked_bytes: u64,
 }
 
 impl Tally {
-    pub const BYTES: usize = 7 * 8;
+    pub const BYTES: usize = 8 * 8;
 
     pub fn to_bytes(self) -> [u8; Self::BYTES] {
-        let Self { launches, allocations, live_allocations, live_bytes, unfinished, sticky, lost_events } = self;
-        let words = [launches, allocations, live_allocations, live_bytes, unfinished, sticky, lost_events];
+        let Self { launches, allocations, live_allocations, live_bytes, unfinished, sticky, lost_events, lacked_bytes } =
+            self;
+        let words =
+            [launches, allocations, live_allocations, live_bytes, unfinished, sticky, lost_events, lacked_bytes];
         let mut bytes = [0; Self::BYTES];
         bytes.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
         bytes
@@ -178,6 +182,7 @@ impl Tally {
             unfinished: words.next()?,
             sticky: words.next()?,
             lost_events: words.next()?,
+            lacked_bytes: words.next().unwrap_or(0),
         })
     }
 }

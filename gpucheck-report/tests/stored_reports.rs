@@ -7,8 +7,10 @@ const VERSION_1: &str = include_str!("fixtures/report-v1.json");
 
 #[test]
 fn version_1_opens_with_every_field() {
-    let rewritten = Report::from_json(VERSION_1).unwrap().to_json();
-    assert_eq!(serde_json::from_str::<Value>(&rewritten).unwrap(), serde_json::from_str::<Value>(VERSION_1).unwrap());
+    for stored in [VERSION_1, include_str!("fixtures/shard-v1.json")] {
+        let rewritten = Report::from_json(stored).unwrap().to_json();
+        assert_eq!(serde_json::from_str::<Value>(&rewritten).unwrap(), serde_json::from_str::<Value>(stored).unwrap());
+    }
 }
 
 #[test]

@@ -13,6 +13,16 @@ pub trait Host: Send {
     /// Whether the process has memory at this address. Only called for a finding.
     fn has_memory_at(&mut self, address: u64) -> bool;
 
+    /// In a replay: whether an address that is in no allocation may have been valid all the same.
+    fn may_have_been_valid(&mut self, _address: u64) -> bool {
+        false
+    }
+
+    /// Whether a call was made by Thrust or CUB, and not by the user's own code. Only called for a finding.
+    fn is_from_library(&mut self, _stack: HostStack) -> bool {
+        false
+    }
+
     /// New page-aligned memory for pinned and managed allocations, at addresses that were never handed out before.
     fn map(&mut self, bytes: usize) -> Option<Box<dyn HostBytes>>;
 

@@ -24,4 +24,5 @@ pub use device::{
     OutOfMemory, Packed, Place, Refused, Simulator, Source, StickyError, StreamId,
 };
 pub use host::{Call, Host, HostBytes, HostStack, Output};
+pub use isa::arithmetic_opcodes;
 pub use memory::{MemoryKind, Owner, is_device_address};

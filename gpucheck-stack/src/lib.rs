@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use gpucheck_report::{Location, is_library_file};
+use gpucheck_report::{Location, demangle, is_library_file};
 use rustc_hash::FxHashMap;
 
 use self::objects::LoadedObject;
@@ -57,7 +57,7 @@ impl Stacks {
             let object = objects.iter().find(|object| object.contains(frame) && !object.is_plumbing())?;
             let mut function = None;
             backtrace::resolve(std::ptr::without_provenance_mut(frame), |symbol| {
-                function = symbol.name().map(|name| format!(" ({name:#})"));
+                function = symbol.name().and_then(|name| name.as_str()).map(|name| format!(" ({})", demangle(name)));
             });
             Some(format!("{}+{:#x}{}", object.name, frame - object.base - 1, function.unwrap_or_default()))
         };

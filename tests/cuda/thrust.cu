@@ -1,9 +1,11 @@
-// Thrust and CUB give right results, and no finding.
+// Thrust and CUB give right results, and no error.
 #include <algorithm>
 #include <cassert>
 #include <cub/device/device_reduce.cuh>
 #include <numeric>
 #include <thrust/device_vector.h>
+#include <thrust/extrema.h>
+#include <thrust/remove.h>
 #include <thrust/scan.h>
 #include <thrust/sort.h>
 #include <vector>
@@ -39,4 +41,9 @@ int main() {
         assert(total[0] == std::accumulate(keys.begin(), keys.end(), 0u));
         cudaFree(scratch);
     }
+
+    // These two give a warning each.
+    thrust::device_vector<int> values(thrust::make_counting_iterator(0), thrust::make_counting_iterator(20000));
+    assert(*thrust::max_element(values.begin(), values.end()) == 19999);
+    assert(thrust::remove(values.begin(), values.end(), 5) == values.end() - 1);
 }

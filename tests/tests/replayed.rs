@@ -39,7 +39,9 @@ fn compare(case: &Path, variant: &str, level: &str) -> Result<(), Failed> {
     record.args(["run", "--json", "json", "--", GPUCHECK, "record", "--level", level, "--", "env"]);
     record.arg(format!("{PARENT_VARIABLE}={}", recordings.path().display()));
     let live = gpucheck(record.arg(env!("CARGO_BIN_EXE_play")).arg(case).arg(variant))?;
-    if let Some(unsealed) = fs::read_dir(&recordings)?.next() {
+    if let Some(unsealed) =
+        fs::read_dir(&recordings)?.next().filter(|_| !scratch.path().join("crash.gpucheck").exists())
+    {
         fs::write(scratch.path().join("crash.gpucheck"), file::gather(&unsealed?.path())?)?;
     }
     let replayed = gpucheck(Command::new(GPUCHECK).args(["replay", "--json", "json", "crash.gpucheck"]))?;

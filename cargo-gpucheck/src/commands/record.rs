@@ -31,6 +31,9 @@ pub(crate) fn run(RecordArguments { output, level, bundle, program }: &RecordArg
     command.args(&program[1..]).envs(recording.variables()).env("LD_LIBRARY_PATH", path.join(":".as_ref()));
     let ending = ending(command.status().map_err(Error::io(format!("run `{}`", program[0].display())))?);
     match recording.finish(ending, false) {
+        _ if !recording.has_begun() => {
+            status("Warning", "nothing was recorded: the program did not start a driver by the library path")
+        }
         Ok(files) if files.is_empty() && !output.exists() => {
             status("Note", "no process that used the GPU failed, so there is no capture")
         }

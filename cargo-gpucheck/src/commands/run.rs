@@ -33,14 +33,20 @@ pub(crate) fn run(arguments: &RunArguments, color: bool) -> Result<Exit, Error> 
         selection: words.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
         ..Job::new(name, Subject::Program(Spec::default()), backends[0], config.clone())
     };
-    let is_source = program.extension().is_some_and(|extension| extension == "cu");
-    let folder = is_source.then(tempfile::tempdir).transpose().map_err(Error::io("make a temporary folder"))?;
+    let sources: Vec<&Path> =
+        words.iter().map(Path::new).take_while(|word| word.extension().is_some_and(|it| it == "cu")).collect();
+    let folder =
+        (!sources.is_empty()).then(tempfile::tempdir).transpose().map_err(Error::io("make a temporary folder"))?;
     let built = folder.as_ref().map(|folder| folder.path().join(program.file_stem().unwrap_or_default()));
     if let Some(built) = &built {
         super::status("Compiling", &program.to_string_lossy());
-        nvcc::compile(program, built, nvcc::Target::new(backends, settings.device))?;
+        nvcc::compile(&sources, built, nvcc::Target::new(backends, settings.device))?;
     }
-    let start = Start { program: built.unwrap_or(program.into()), arguments: words[1..].to_vec(), ..Start::default() };
+    let start = Start {
+        program: built.unwrap_or(program.into()),
+        arguments: words[sources.len().max(1)..].to_vec(),
+        ..Start::default()
+    };
     let task = |&backend| Task { job: Job { backend, ..job.clone() }, start: &start, ignored: None };
     let (tasks, mut terminal) = (Vec::from_iter(backends.iter().map(task)), Terminal::for_program(color, backends));
     let (mut report, error) = schedule::run(&Vec::from_iter(&tasks), 1, None, |event| terminal.show(event));

@@ -77,16 +77,18 @@ pub(crate) fn is_missed(flags: &CargoFlags, workspace: &Metadata, triple: &str) 
     find().is_none() && scripts::compile_kernels(flags, workspace, triple)
 }
 
-/// Builds a program from one file. What nvcc prints goes to stderr, since stdout is the program's.
-pub(crate) fn compile(source: &Path, program: &Path, target: Target) -> Result<(), Error> {
+/// Builds a program. What nvcc prints goes to stderr, since stdout is the program's.
+pub(crate) fn compile(sources: &[&Path], program: &Path, target: Target) -> Result<(), Error> {
     let nvcc = find().ok_or(Error::NoNvcc)?;
     let flags = "-arch=native -lineinfo --extended-lambda --expt-relaxed-constexpr \
                  -Xlinker --as-needed -lcuda -lcublas -lcurand -lnvrtc -o";
-    let words = flags.split(' ').map(OsString::from).chain([program.into(), Path::new(".").join(source).into()]);
+    let files = [program.into()].into_iter().chain(sources.iter().map(|source| Path::new(".").join(source).into()));
+    let words =
+        flags.split(' ').map(OsString::from).chain(files).chain((sources.len() > 1).then(|| "-rdc=true".into()));
     let mut command = command(&nvcc, words.collect(), target);
     command.envs(link_environment(&|name| env::var_os(name))?).stdin(Stdio::null()).stdout(std::io::stderr());
     let status = command.status().map_err(Error::io(format!("run `{}`", nvcc.display())))?;
-    if status.success() { Ok(()) } else { Err(Error::Compile(source.into())) }
+    if status.success() { Ok(()) } else { Err(Error::Compile(sources[0].into())) }
 }
 
 /// What our toolkit's `nvcc` does.

@@ -65,6 +65,9 @@ impl Image {
         if self.bytes.starts_with(ELF) || self.bytes.starts_with(ARCHIVE) {
             return Err(machine_code());
         }
+        if self.bytes.len() > ptx::MAX_BYTES && !self.bytes.starts_with(&fatbin::MAGIC) {
+            return Err(unsupported("a module of more than 256 MiB of PTX", Some("split it into several modules")));
+        }
         if self.bytes.starts_with(&fatbin::MAGIC) {
             let text = fatbin::ptx(&self.bytes, model.capability).map_err(bad_fatbin)?.ok_or_else(machine_code)?;
             return Ok(vec![Source { path: None, text }]);

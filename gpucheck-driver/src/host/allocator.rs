@@ -27,8 +27,38 @@ unsafe extern "C" {
 
 struct Allocator;
 
+/// Rust aborts when most allocations fail, and the runner must learn that this was not the program's fault.
+struct Noting;
+
 #[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
+static ALLOCATOR: Noting = Noting;
+
+fn noting(bytes: usize, block: *mut u8) -> *mut u8 {
+    if block.is_null() {
+        super::journal::note_lack_of_memory(bytes);
+    }
+    block
+}
+
+// SAFETY: each call is passed on as it is.
+#[expect(unsafe_op_in_unsafe_fn)]
+unsafe impl GlobalAlloc for Noting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        noting(layout.size(), Allocator.alloc(layout))
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        noting(layout.size(), Allocator.alloc_zeroed(layout))
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, old: Layout, bytes: usize) -> *mut u8 {
+        noting(bytes, Allocator.realloc(block, old, bytes))
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        Allocator.dealloc(block, layout);
+    }
+}
 
 fn is_large(layout: Layout) -> bool {
     layout.size() >= HUGE_PAGE && layout.align() <= HUGE_PAGE

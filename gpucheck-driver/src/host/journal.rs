@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write as _};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::{env, ptr};
 
 use gpucheck_report::Severity;
@@ -15,6 +15,18 @@ use gpucheck_report::protocol::{
 use gpucheck_sim::Output;
 
 type Words = [AtomicU64; Tally::BYTES / 8];
+
+/// The tally's `lacked_bytes`, for the allocator, which can neither lock nor allocate.
+static LACKED_BYTES: AtomicPtr<AtomicU64> = AtomicPtr::new(ptr::null_mut());
+
+/// If the call goes on all the same, it clears this as it ends.
+#[cold]
+pub(super) fn note_lack_of_memory(bytes: usize) {
+    // SAFETY: the pointer is null, or into a mapping that is never unmapped.
+    if let Some(word) = unsafe { LACKED_BYTES.load(Ordering::Relaxed).as_ref() } {
+        word.store((bytes as u64).to_le(), Ordering::Relaxed);
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Journal {
@@ -30,6 +42,8 @@ impl Journal {
         };
         match create_files(&folder) {
             Ok(files) => {
+                let [.., lacked_bytes] = files.1;
+                LACKED_BYTES.store(ptr::from_ref(lacked_bytes).cast_mut(), Ordering::Relaxed);
                 let mut journal = Self { files: Some(files), ..Self::default() };
                 journal.record(&Event::Start { version: VERSION });
                 (journal, read_settings(&folder))

@@ -8,6 +8,7 @@ mod memory;
 mod reach;
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -43,6 +44,8 @@ struct State {
     output: Vec<u8>,
     /// In a replay, what the recorded process could read.
     recorded_memory: Option<Vec<(u64, u64)>>,
+    /// And where its device memory may have been: among the host's addresses, and among the simulator's own.
+    device_memory: [Range<u64>; 2],
 }
 
 impl Process {
@@ -55,6 +58,7 @@ impl Process {
                 stacks: Stacks::default(),
                 output: Vec::new(),
                 recorded_memory: None,
+                device_memory: [0..0, 0..0],
             }))),
             settings,
         )
@@ -84,6 +88,20 @@ impl Process {
 
     pub(crate) fn set_host_memory(&self, ranges: Vec<(u64, u64)>) {
         self.state().recorded_memory = Some(ranges);
+    }
+
+    /// A driver keeps its memory together, the device heap and the modules' variables included.
+    pub(crate) fn note_recorded_allocation(&self, start: u64, bytes: u64) {
+        let (which, reach) = if gpucheck_sim::is_device_address(start) { (1, 1 << 44) } else { (0, 64 << 30) };
+        let (known, new) = (
+            &mut self.state().device_memory[which],
+            start.saturating_sub(reach)..start.saturating_add(bytes).saturating_add(reach),
+        );
+        *known = if known.is_empty() { new } else { known.start.min(new.start)..known.end.max(new.end) };
+    }
+
+    pub(crate) fn may_have_been_valid(&self, address: u64) -> bool {
+        self.state().device_memory.iter().any(|range| range.contains(&address))
     }
 
     pub(crate) fn stack_at(&self, line: Location) -> HostStack {
@@ -121,6 +139,17 @@ impl Host for SimulatorHost {
             Some(ranges) => ranges.iter().any(|&(start, end)| (start..end).contains(&address)),
             None => is_readable(address),
         }
+    }
+
+    fn may_have_been_valid(&mut self, address: u64) -> bool {
+        self.process.may_have_been_valid(address)
+    }
+
+    fn is_from_library(&mut self, stack: HostStack) -> bool {
+        let frames = self.process.state().stacks.describe(stack.0);
+        frames
+            .first()
+            .is_some_and(|frame| ["thrust::", "cub::", "6thrust", "3cub"].iter().any(|name| frame.contains(name)))
     }
 
     fn map(&mut self, bytes: usize) -> Option<Box<dyn HostBytes>> {

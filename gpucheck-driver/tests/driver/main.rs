@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each block is a plain call of the C API under test")]
 
+mod boundary;
 mod graphs;
 mod memory;
 mod misuse;

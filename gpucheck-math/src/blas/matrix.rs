@@ -67,6 +67,11 @@ fn operand(
     Ok(Operand::new(name, element, address, counts, [leading as u64, stride]))
 }
 
+fn refuse_in_place(output: u64, inputs: [u64; 2], is_shared_out: bool) -> Result {
+    let (cause, help) = ("the output is also an input, which races on a GPU", "write the product to another buffer");
+    if is_shared_out && output != 0 && inputs.contains(&output) { Err(misuse(None, cause, help)) } else { Ok(()) }
+}
+
 impl Blas {
     pub(super) fn gemm(
         &self,
@@ -80,6 +85,7 @@ impl Blas {
         let (m, n, k, count) = (size("m", m)?, size("n", n)?, size("k", k)?, size("batchCount", count)?);
         let stored =
             |rows, columns, is_transposed| if is_transposed { [columns, rows, count] } else { [rows, columns, count] };
+        refuse_in_place(c.0, [a.0, b.0], m * n > 1 && k > 0)?;
         let a = operand("A", input, a, stored(m, k, transposed[0]))?;
         let b = operand("B", input, b, stored(k, n, transposed[1]))?;
         let c = operand("C", output, c, [m, n, count])?;
@@ -107,6 +113,7 @@ impl Blas {
         if x.1 == 0 || y.1 == 0 {
             return Err(misuse(None, "`incx` or `incy` is 0", "pass 1 for a vector whose elements are adjacent"));
         }
+        refuse_in_place(y.0, [x.0; 2], m > 1 && k > 0)?;
         if m * k == 0 {
             return Ok(());
         }

@@ -37,6 +37,11 @@ pub(crate) fn readable_memory() -> Vec<(u64, u64)> {
     String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default()).lines().filter_map(range).collect()
 }
 
+/// Fails where a plain read would crash.
+pub(crate) fn read_memory(address: u64, into: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(&File::open("/proc/self/mem")?, into, address)
+}
+
 /// A file that is written as memory, with no system call for each record.
 pub(crate) struct Mapping {
     start: *mut u8,

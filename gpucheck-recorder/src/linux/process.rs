@@ -122,7 +122,10 @@ pub(super) fn with_recorder<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<
 
 fn discard(slot: &mut Option<Recorder>) {
     IS_ON.store(false, Ordering::Relaxed);
-    slot.take().map(|recorder| fs::remove_dir_all(recorder.store.folder()));
+    let Some(recorder) = slot.take() else { return };
+    let _ = fs::remove_dir_all(recorder.store.folder());
+    // An empty folder tells a parent that there was a recording.
+    let _ = env::var_os(PARENT_VARIABLE).map(|_| fs::create_dir(recorder.store.folder()));
 }
 
 fn end(cause: &str, seal: impl FnOnce(&mut Recorder) -> Option<io::Result<PathBuf>>) {

@@ -218,7 +218,14 @@ impl Job {
             Subject::Program(_) => (Body::Returned, finished.output),
         };
         let is_gpu_test = matches!(self.subject, Subject::GpuTest(_));
-        Ok(Observed { exit_code: finished.status.code(), overrun, output, is_gpu_test, ..Observed::new(ending, body) })
+        Ok(Observed {
+            leftovers: finished.leftovers,
+            exit_code: finished.status.code(),
+            overrun,
+            output,
+            is_gpu_test,
+            ..Observed::new(ending, body)
+        })
     }
 
     fn prepare(&self, start: &Start, command: &mut Command, folder: &Path) -> Result<(), Error> {

@@ -56,6 +56,16 @@ impl Journal {
             Some(tally) if tally.lost_events > 0 => {
                 Self { tally, ..journal }.doubting("the driver could not write all that it found: is the disk full?")
             }
+            Some(tally) if tally.lacked_bytes > 0 => {
+                let what = format!("the simulator ran out of memory, when it needed {} bytes more", tally.lacked_bytes);
+                let help =
+                    Some("use smaller buffers, fewer tests at once, or `--checkers` without racecheck".to_owned());
+                Self {
+                    tally,
+                    gaps: [journal.gaps, vec![Unsupported { help, ..Unsupported::new(what) }]].concat(),
+                    ..journal
+                }
+            }
             Some(tally) => Self { tally, ..journal },
         }
     }

@@ -12,6 +12,9 @@ use super::output::Capture;
 /// From SIGTERM to SIGKILL.
 const TIME_TO_TERMINATE: Duration = Duration::from_secs(1);
 
+/// For a program's children, once it has ended.
+const TIME_TO_FINISH: Duration = Duration::from_secs(2);
+
 /// Between two looks at the limit and the interrupt.
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -31,6 +34,8 @@ pub(super) struct Finished {
     pub(super) stopped: bool,
     pub(super) elapsed: Duration,
     pub(super) output: String,
+    /// For each child of a program that had to be ended with it, whether that had loaded the driver.
+    pub(super) leftovers: Vec<bool>,
 }
 
 impl Supervision<'_> {
@@ -59,8 +64,8 @@ impl Supervision<'_> {
             }
         }
         let (status, elapsed) = (child.wait()?, started.elapsed());
-        drop(group);
-        Ok(Finished { status, stopped, elapsed, output: capture.map(Capture::finish).unwrap_or_default() })
+        let leftovers = group.filter(|_| !self.capture && !stopped).map(|group| group.outlast()).unwrap_or_default();
+        Ok(Finished { leftovers, status, stopped, elapsed, output: capture.map(Capture::finish).unwrap_or_default() })
     }
 }
 
@@ -141,6 +146,30 @@ impl Group {
 impl Group {
     fn start(_: &mut Command, _: &Path) -> Option<Self> {
         None
+    }
+}
+
+impl Group {
+    /// Gives the other processes a moment to finish.
+    fn outlast(&self) -> Vec<bool> {
+        let (started, leader) = (Instant::now(), self.leader.id().to_string());
+        let has_driver = |process: std::fs::DirEntry| {
+            let status =
+                std::fs::read_to_string(process.path().join("stat")).ok().filter(|_| process.file_name() != *leader)?;
+            let [state, _, group, ..] = status.rsplit_once(") ")?.1.split(' ').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let maps = || std::fs::read_to_string(process.path().join("maps")).unwrap_or_default();
+            (group == leader && state != "Z").then(|| maps().contains("/libcuda.so"))
+        };
+        loop {
+            let others: Vec<bool> =
+                std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(has_driver).collect();
+            if others.is_empty() || started.elapsed() > TIME_TO_FINISH {
+                return others;
+            }
+            thread::sleep(LONGEST_PAUSE);
+        }
     }
 }
 

@@ -7,6 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::sketch::{Sighting, Sketch};
 use crate::{Call, Host};
 
+/// Of one process, and likewise its gaps and its notes.
+const MAX_FINDINGS: usize = 2000;
+/// After this many records of a finding's count, it is recorded only as it doubles, and when the process is done.
+const EXACT_COUNTS: u32 = 1000;
+
 /// Tells a repeat cheaply, before any words are made. Several keys may still prove to be one finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
@@ -50,6 +55,8 @@ struct Identity {
 struct Counter {
     count: u64,
     is_changed: bool,
+    /// The count in the journal, and how often that has been written.
+    recorded: (u64, u32),
     sketch: Sketch,
     ways: Vec<Way>,
 }
@@ -130,17 +137,27 @@ impl Findings {
             self.repeat(id, count);
             return Some(id);
         }
-        self.wants(key.kind).then(|| {
-            let finding = Finding { count, ..describe(self.host()) };
-            let id = self.fold(finding);
-            self.by_key.insert(key, id);
-            id
-        })
+        let finding = self.admits(key.kind).then(|| Finding { count, ..describe(self.host()) })?;
+        let id = self.fold(finding);
+        self.by_key.insert(key, id);
+        Some(id)
+    }
+
+    fn admits(&mut self, kind: Kind) -> bool {
+        let has_room = self.by_identity.len() < MAX_FINDINGS;
+        if self.wants(kind) && !has_room {
+            let help = Some("mend these first".to_owned());
+            self.unsupported(
+                Unsupported { help, ..Unsupported::new(format!("more than {MAX_FINDINGS} findings in one process")) },
+                None,
+            );
+        }
+        self.wants(kind) && has_room
     }
 
     /// A fault of a host call, which is located at that call.
     pub(crate) fn of_call(&mut self, call: Call, mut finding: Finding) {
-        if self.wants(finding.kind) {
+        if self.admits(finding.kind) {
             if finding.locations.is_empty() {
                 finding.locations.extend(
                     self.host.locate(call.stack).map(|at| at.labelled(format!("`{}` is called here", call.name))),
@@ -151,7 +168,7 @@ impl Findings {
     }
 
     pub(crate) fn add(&mut self, finding: Finding) {
-        if self.wants(finding.kind) {
+        if self.admits(finding.kind) {
             self.fold(finding);
         }
     }
@@ -178,6 +195,7 @@ impl Findings {
         self.counters.push(Counter {
             count: finding.count,
             is_changed: false,
+            recorded: (finding.count, 0),
             ways: finding.ways.clone(),
             sketch: Sketch::of(finding.picture.clone()),
         });
@@ -193,11 +211,21 @@ impl Findings {
         counter.count += count;
     }
 
-    /// Records the counts that have changed.
+    /// Records the counts that have changed, so that a crash loses little, and a long run fills no disk.
     pub(crate) fn flush(&mut self) {
-        for id in self.changed.drain(..) {
+        self.record_counts(|Counter { count, recorded: (last, times), .. }| {
+            *times < EXACT_COUNTS || *count / 2 >= *last
+        });
+    }
+
+    pub(crate) fn flush_all(&mut self) {
+        self.record_counts(|_| true);
+    }
+
+    fn record_counts(&mut self, is_due: impl Fn(&Counter) -> bool) {
+        for id in self.changed.extract_if(.., |id| is_due(&self.counters[*id as usize])).collect::<Vec<_>>() {
             let counter = &mut self.counters[id as usize];
-            counter.is_changed = false;
+            (counter.is_changed, counter.recorded) = (false, (counter.count, counter.recorded.1 + 1));
             self.host.record(Event::Count { id, count: counter.count });
             if counter.sketch.picture.threads.is_some() {
                 self.host.record(Event::Picture { id, picture: counter.sketch.picture.clone() });
@@ -206,7 +234,7 @@ impl Findings {
     }
 
     pub(crate) fn reset(&mut self) {
-        self.flush();
+        self.flush_all();
         self.by_key.clear();
         self.by_identity.clear();
         self.host.record(Event::Reset);
@@ -214,13 +242,13 @@ impl Findings {
 
     /// Records it once, however often it is met.
     pub(crate) fn note(&mut self, text: String) {
-        if self.notes.insert(text.clone()) {
+        if self.notes.len() < MAX_FINDINGS && self.notes.insert(text.clone()) {
             self.host.record(Event::Note { text });
         }
     }
 
     pub(crate) fn unsupported(&mut self, mut unsupported: Unsupported, call: Option<Call>) {
-        if self.gaps.insert(unsupported.clone()) {
+        if self.gaps.len() < MAX_FINDINGS && self.gaps.insert(unsupported.clone()) {
             unsupported.location = unsupported.location.or_else(|| self.host.locate(call?.stack));
             self.host.record(Event::Unsupported { unsupported });
         }

@@ -113,6 +113,11 @@ impl Simulator {
         self.findings.reset();
     }
 
+    /// Brings the count of each finding up to date, which is otherwise exact only for its first thousand launches.
+    pub fn record_counts(&mut self) {
+        self.findings.flush_all();
+    }
+
     /// Passes an event of the driver's own to the host, in order with the findings.
     pub fn record(&mut self, event: Event) {
         self.findings.host().record(event);

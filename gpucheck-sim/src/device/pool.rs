@@ -108,7 +108,7 @@ impl Simulator {
         pointers.retain(|&(id, _)| self.memory[id].pieces.is_none());
         pointers.sort_unstable_by_key(|&(_, word)| word);
         let has_parts = pointers.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1);
-        if has_parts && self.findings.is_on(Checker::Memcheck) {
+        if has_parts && self.findings.is_on(Checker::Memcheck) && !gpucheck_report::is_library_kernel(&program.name) {
             self.findings.note(diagnose::unmarked_pool(&program.name));
         }
     }

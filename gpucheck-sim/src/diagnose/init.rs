@@ -90,7 +90,11 @@ pub(crate) fn uninit_copy(
     ));
     Object::from(source).annotate(host, &mut finding, gaps[0].start as i64, gaps[0].len() as u64);
     let copied = spans[0].start..spans[spans.len() - 1].end;
-    if let Some(stride) = padding_stride(gaps, copied) {
+    let may_be_one_struct = copied.len() <= 64 && gaps.iter().all(|gap| gap.len() < 8 && gap.start > copied.start);
+    if may_be_one_struct && host.is_from_library(call.stack) {
+        finding.severity = Severity::Warning;
+        finding.help.push("this looks like the padding of a pair that Thrust or CUB fetches as its result".into());
+    } else if let Some(stride) = padding_stride(gaps, copied) {
         finding.severity = Severity::Warning;
         finding.help.push(format!(
             "the gaps repeat every {stride} bytes, like a struct's padding; clearing the buffer first silences this"

@@ -88,7 +88,7 @@ impl Thread<'_> {
             finding.ways.extend(self.caller().map(|_| self.way("use".into())));
         }
         finding.related.extend(line_of(host, self.launch.operation.call, "launched here"));
-        let name = &self.launch.program.name;
+        let name = brief(&self.launch.program.name);
         finding.notes.push(format!(
             "in {} of `{name}`, launched with grid ({gx},{gy},{gz}) and block ({bx},{by},{bz})",
             self.block_name()
@@ -100,6 +100,11 @@ impl Thread<'_> {
         }
         finding
     }
+}
+
+/// A library's template arguments can run to thousands of characters.
+fn brief(name: &str) -> String {
+    name.split_once('<').filter(|_| name.len() > 200).map_or(name.to_owned(), |(start, _)| format!("{start}<…>"))
 }
 
 /// The position of a block in its grid, or of a thread in its block.

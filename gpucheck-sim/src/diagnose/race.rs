@@ -55,6 +55,12 @@ pub(crate) fn race(
     finding
 }
 
+/// These count on a data dependency, which the memory model does not promise to keep, and the user cannot mend.
+fn compacts_in_place(kernel: &str) -> bool {
+    gpucheck_report::is_library_kernel(kernel)
+        && ["DeviceSelectSweepKernel", "Unique"].iter().any(|name| kernel.contains(name))
+}
+
 fn explain_data_race(
     finding: &mut Finding,
     later: Thread<'_>,
@@ -75,6 +81,10 @@ fn explain_data_race(
         _ if finding.kind == Kind::SameValueRace => {
             finding.severity = Severity::Warning;
             (format!("two threads store the same value to {space} memory with nothing ordering them"), "let one thread store it, or use an atomic".into())
+        }
+        _ if is_across_blocks && class.writes() != earlier_class.writes() && compacts_in_place(&later.launch.program.name) => {
+            finding.severity = Severity::Warning;
+            ("a block of Thrust or CUB overwrites input that another reads".into(), "this is how the library compacts in place; the `_copy` form of the call has no such race".into())
         }
         _ if witness.is_in_flight => (
             "shared memory is used while an asynchronous copy may still be writing it".into(),

@@ -277,6 +277,8 @@ fn report_invalid_rows(
     );
 }
 
+pub(super) const UNLISTED: &str = "a pointer that is near device memory, but in no allocation that the capture lists";
+
 /// The lanes all make the same mistake as the first. Empties `pending` if the launch stops here.
 #[cold]
 #[inline(never)]
@@ -303,6 +305,13 @@ pub(super) fn report_invalid(
             _ => Kind::InvalidPointer,
         },
     };
+    if kind == Kind::InvalidPointer
+        && machine.memory.nearest(generic).is_none()
+        && machine.findings.host().may_have_been_valid(generic)
+    {
+        *pending = Lanes::NONE;
+        return machine.give_up(UNLISTED, place);
+    }
     if matches!(kind, Kind::HostPointer | Kind::InvalidPointer) {
         machine.launch.last_host_page = Some((generic >> 12, kind));
     }

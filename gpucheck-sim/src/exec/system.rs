@@ -94,6 +94,9 @@ fn free(machine: &mut Machine<'_>, lane: usize, address: u64, place: u32) {
             machine.memory.release(id);
         }
         None if address == 0 => {}
+        None if machine.memory.nearest(address).is_none() && machine.findings.host().may_have_been_valid(address) => {
+            machine.give_up(super::resolve::UNLISTED, place)
+        }
         None => machine.report(Kind::InvalidFree, Lanes::only(lane), place, |host, thread, scene| {
             diagnose::invalid_device_free(host, thread, scene.memory, address)
         }),

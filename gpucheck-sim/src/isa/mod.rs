@@ -50,6 +50,11 @@ const TABLES: &[&[LaneOp]] = &[
     atomic::ROWS,
 ];
 
+/// Of every row, for the manual.
+pub fn arithmetic_opcodes() -> impl Iterator<Item = &'static str> {
+    TABLES.iter().copied().flatten().flat_map(|row| spelling::opcodes(row.pattern))
+}
+
 /// The rows that take a spelling such as `add.rn.f32`, best first.
 pub(crate) fn rows_for(spelling: &str) -> impl Iterator<Item = &'static LaneOp> {
     static BY_OPCODE: LazyLock<FxHashMap<&str, Vec<&LaneOp>>> = LazyLock::new(|| {

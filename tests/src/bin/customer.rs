@@ -17,7 +17,12 @@ fn main() -> Result<(), DriverError> {
     let context = CudaContext::new(0)?;
     let (stream, module) =
         (context.default_stream(), context.load_module(include_str!("../../kernels/customer.ptx").into())?);
-    let [scale, gather, follow] = ["scale", "gather", "follow"].map(|name| module.load_function(name).unwrap());
+    let [scale, gather, follow, far, append] =
+        ["scale", "gather", "follow", "far", "append"].map(|name| module.load_function(name).unwrap());
+    // So that a replay, which makes only the last of these, has other addresses.
+    for _ in 0..if steps.contains(&"churn".to_owned()) { 20_000 } else { 0 } {
+        stream.alloc_zeros::<u8>(1)?;
+    }
     let (table, mut out) = (stream.clone_htod(&[SECRET; 100])?, stream.alloc_zeros::<f32>(100)?);
     let [table_at, out_at] = [&table, &out].map(|buffer| buffer.device_ptr(&stream).0);
     let shape = |threads| LaunchConfig { grid_dim: (1, 1, 1), block_dim: (threads, 1, 1), shared_mem_bytes: 0 };
@@ -38,6 +43,19 @@ fn main() -> Result<(), DriverError> {
                 index.as_mut_slice()?[17] += i32::from(step == "bad-index");
                 // SAFETY: as for `scale`.
                 unsafe { stream.launch_builder(&gather).arg(&index).arg(&table).arg(&mut out).launch(shape(32)) }?;
+            }
+            "far" => {
+                // SAFETY: as for `scale`.
+                unsafe { stream.launch_builder(&far).arg(&(out_at - (4 << 22))).arg(&(1 << 22)).launch(shape(100)) }?;
+            }
+            "reset-counter" => {
+                // SAFETY: as for `gather`.
+                let mut count = unsafe { context.alloc_unified::<i32>(1, true) }?;
+                for _ in 0..2 {
+                    count.as_mut_slice()?[0] = 0;
+                    // SAFETY: as for `scale`.
+                    unsafe { stream.launch_builder(&append).arg(&mut count).arg(&mut out).launch(shape(100)) }?;
+                }
             }
             "follow" => {
                 let tables = stream.clone_htod(&[table_at + 4])?;

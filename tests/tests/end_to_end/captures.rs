@@ -52,7 +52,7 @@ fn names(outcome: Outcome, (kind, kernel, line): (Kind, &str, u32), thread: u32,
 #[test]
 fn bad_pointers_are_found_without_contents() {
     for (step, kind) in [("wild", Kind::InvalidPointer), ("host", Kind::HostPointer), ("freed", Kind::UseAfterFree)] {
-        let (machine, recorded) = Machine::after(&format!("\"$G\" record -- ./app {step}"));
+        let (machine, recorded) = Machine::after(&format!("\"$G\" record -- ./app churn {step}"));
         recorded.says("a kernel faulted, and its GPU capture is").says("code 1");
         names(machine.replay(&[]), (kind, "scale", 3), 0, 1)
             .says("returned CUDA_ERROR_ILLEGAL_ADDRESS")
@@ -84,13 +84,30 @@ fn a_bad_index_needs_the_contents() {
 #[test]
 fn a_failure_with_no_cause_on_the_gpu_is_neither_a_finding_nor_a_pass() {
     for level in ["default", "full"] {
-        let (machine, recorded) = Machine::after(&format!("\"$G\" record --level {level} -- ./app gather follow fail"));
+        let (machine, recorded) =
+            Machine::after(&format!("\"$G\" record --level {level} -- ./app churn gather follow reset-counter fail"));
         recorded.says("code 7");
         let outcome = machine.replay(&[]).exits(3).says("exited with code 7").says("shows no cause");
         assert!(
             outcome.tests()[0].findings.is_empty() && outcome.text().contains("does not hold") == (level == "default")
         );
     }
+}
+
+#[test]
+fn a_pointer_that_cannot_be_translated_is_no_finding() {
+    let outcome = Machine::recording("-- ./app churn far fail")
+        .replay(&[])
+        .exits(3)
+        .says("in no allocation that the capture lists");
+    assert!(outcome.tests()[0].findings.is_empty());
+}
+
+#[test]
+fn only_a_new_capture_replaces_an_old_one() {
+    let (machine, _) = Machine::after(r#"for step in wild overrun gather; do "$G" record -- ./app $step; done"#);
+    assert_eq!(fs::read_dir(&machine.0).unwrap().count(), 1);
+    machine.replay(&[]).says("past the end");
 }
 
 #[test]

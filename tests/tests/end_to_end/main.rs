@@ -5,6 +5,7 @@
 mod all_tests;
 mod captures;
 mod hardware;
+mod limits;
 mod nvcc;
 mod programs;
 mod pull_request;

@@ -77,7 +77,8 @@ const STRAY: &str = "(sleep 60; echo survived) &";
 
 #[test]
 fn a_program_that_ends_leaves_nothing_behind() {
-    run("", STRAY).exits(3).never_says("survived");
+    run("", STRAY).exits(3).says("was ended unchecked").never_says("survived");
+    run("", "(sleep 0.2; play store_past_end buggy) & play store_past_end fixed").exits(1);
 }
 
 #[test]
@@ -107,8 +108,54 @@ fn killing_gpucheck_leaves_nothing_behind() {
 
 #[test]
 fn an_interrupt_still_reports_what_was_found() {
-    let (mut gpucheck, folder) = signalled(libc::SIGTERM);
+    [libc::SIGINT, libc::SIGTERM].into_iter().for_each(check_interrupt);
+}
+
+fn check_interrupt(signal: i32) {
+    let (mut gpucheck, folder) = signalled(signal);
     assert_eq!(gpucheck.wait().unwrap().code(), Some(2));
     let report = Report::from_json(&std::fs::read_to_string(folder.path().join("report.json")).unwrap()).unwrap();
     assert_eq!((report.interrupted, report.tests[0].findings[0].kind), (true, Kind::OutOfBounds));
+}
+
+#[test]
+fn a_full_disk_is_never_a_pass() {
+    run("--html /dev/full", "play store_past_end fixed").exits(2).says("No space left");
+    // The journal can no longer grow, as in a full temporary folder.
+    run("", "trap '' XFSZ; ulimit -f 1; play reverse_missing_barrier buggy 2>/dev/null; exit 0")
+        .exits(3)
+        .says("is the disk full?");
+}
+
+#[test]
+fn a_closed_pipe_changes_neither_the_exit_code_nor_the_report() {
+    let ((mut command, folder), (reader, writer)) =
+        (script("", "play store_past_end buggy 2>/dev/null"), std::io::pipe().unwrap());
+    drop(reader);
+    let outcome = Outcome::of(command.stdout(writer.try_clone().unwrap()).stderr(writer)).exits(1);
+    assert_eq!(outcome.with_report(&folder.path().join("report.json")).tests()[0].findings.len(), 1);
+}
+
+#[test]
+fn a_killed_program_keeps_its_findings() {
+    let outcome = run("", "play store_past_end buggy; kill -s KILL $$").exits(1).says("SIGKILL");
+    assert_eq!(outcome.tests()[0].findings[0].kind, Kind::OutOfBounds);
+}
+
+#[test]
+fn twenty_runs_at_once_share_a_new_cache_and_agree() {
+    let cache = tempfile::tempdir().unwrap();
+    let cases = "for case in reverse_missing_barrier scan_in_place vecadd_missing_guard leak_400_bytes; do play $case buggy; done";
+    let one = || {
+        let (mut command, folder) = script("", cases);
+        let mut report = Outcome::of(command.env("XDG_CACHE_HOME", cache.path()))
+            .exits(1)
+            .with_report(&folder.path().join("report.json"))
+            .report
+            .unwrap();
+        report.tests[0].duration_ms = 0;
+        report
+    };
+    let reports = std::thread::scope(|scope| [(); 20].map(|()| scope.spawn(one)).map(|run| run.join().unwrap()));
+    assert!(reports[0].tests[0].findings.len() >= 4 && reports.iter().all(|report| *report == reports[0]));
 }

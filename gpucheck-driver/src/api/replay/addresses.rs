@@ -18,20 +18,30 @@ impl Addresses {
         self.0.insert(start, (end, ours));
     }
 
-    /// For what is known to be a pointer, or may be one. Anything else stays as it is.
-    pub(super) fn pointer(&self, address: u64) -> u64 {
-        self.near(address, MARGIN)
+    /// None if it is not in or near an allocation.
+    pub(super) fn near(&self, address: u64) -> Option<u64> {
+        self.within(address, MARGIN)
+    }
+
+    /// One parameter. In a packed structure a pointer may start at any byte, and there it must be in its allocation.
+    pub(super) fn translate_argument(&self, bytes: &mut [u8]) {
+        let mut at = 0;
+        while let Some(word) = bytes[at..].first_chunk_mut() {
+            let ours = self.within(u64::from_le_bytes(*word), if at % 8 == 0 { MARGIN } else { 0 });
+            *word = ours.map_or(*word, u64::to_le_bytes);
+            at += if ours.is_some() { 8 } else { 1 };
+        }
     }
 
     /// Only a word that points into an allocation, or just past it, is taken for a pointer.
     pub(super) fn translate_contents(&self, bytes: &mut [u8], address: u64) {
         let aligned = bytes.get_mut((address.wrapping_neg() % 8) as usize..).unwrap_or_default();
         for word in aligned.as_chunks_mut().0 {
-            *word = self.near(u64::from_le_bytes(*word), 0).to_le_bytes();
+            *word = self.within(u64::from_le_bytes(*word), 0).map_or(*word, u64::to_le_bytes);
         }
     }
 
-    fn near(&self, address: u64, margin: u64) -> u64 {
+    fn within(&self, address: u64, margin: u64) -> Option<u64> {
         let below = self
             .0
             .range(..=address)
@@ -41,7 +51,7 @@ impl Addresses {
         let nearest = below.into_iter().chain(above).min_by_key(|(distance, ..)| *distance);
         nearest
             .filter(|(distance, ..)| *distance <= margin)
-            .map_or(address, |(_, start, ours)| ours.wrapping_add(address.wrapping_sub(*start)))
+            .map(|(_, start, ours)| ours.wrapping_add(address.wrapping_sub(*start)))
     }
 }
 
@@ -52,9 +62,10 @@ mod tests {
         let (mut addresses, base) = (super::Addresses::default(), 0x7f00_0000_0000);
         addresses.add(base, 512, 10_000);
         addresses.add(base + 512, 512, 20_000);
-        let ours = [base - 4, base + 511, base + 512, base + 1024, 7].map(|address| addresses.pointer(address));
+        let ours = [base - 4, base + 511, base + 512, base + 1024, 7]
+            .map(|address| addresses.near(address).unwrap_or(address));
         assert_eq!(ours, [9996, 10_511, 20_000, 20_512, 7]);
         addresses.add(base + 256, 512, 30_000);
-        assert_eq!(addresses.pointer(base + 600), 30_344);
+        assert_eq!(addresses.near(base + 600), Some(30_344));
     }
 }

@@ -88,6 +88,7 @@ impl<'a> Replay<'a> {
                     let line = Location { file: file.into(), line, column, ..Location::default() };
                     self.stacks.insert(id, session.process.stack_at(line));
                 }
+                Record::Allocate(it) => session.process.note_recorded_allocation(it.address, it.bytes),
                 Record::HostMemory(ranges) => session.process.set_host_memory(ranges),
                 Record::Unseen { call } => {
                     session.simulator.doubt_wild_pointers();
@@ -135,7 +136,7 @@ impl<'a> Replay<'a> {
                 self.allocate(session, &allocation)?
             }
             Record::Free { address, stream, stack } => {
-                self.free(session, self.addresses.pointer(address), stream, stack)?
+                self.free(session, self.pointer(session, address)?, stream, stack)?
             }
             Record::Launch(launch) if launch.number >= self.first_launch => self.launch(session, &launch)?,
             Record::Copy(transfer) => self.copy(session, &transfer)?,
@@ -145,7 +146,8 @@ impl<'a> Replay<'a> {
             Record::Contents { address, bytes } => {
                 let mut bytes = bytes.to_vec();
                 self.addresses.translate_contents(&mut bytes, address);
-                session.simulator.write_as_host(self.addresses.pointer(address), &bytes);
+                let ours = self.pointer(session, address)?;
+                session.simulator.write_as_host(ours, &bytes);
             }
             Record::RecordEvent { event, stream } => {
                 let (event, stream) = (self.event(session, event)?, self.stream(session, stream)?);
@@ -204,6 +206,16 @@ impl<'a> Replay<'a> {
             Some(stream) => session.free_async(address, stream),
             None => session.free(address),
         })
+    }
+
+    /// For what is known to be one.
+    fn pointer(&self, session: &Session, address: u64) -> Result<u64> {
+        match self.addresses.near(address) {
+            None if session.process.may_have_been_valid(address) => {
+                Err(unsupported("a call on device memory that the capture does not list", None))
+            }
+            ours => Ok(ours.unwrap_or(address)),
+        }
     }
 
     fn pose(&self, session: &mut Session, call: &'static str, stack: u32) {

@@ -33,11 +33,7 @@ impl Replay<'_> {
         session.set_function_attribute(function, MAX_DYNAMIC_SHARED, shared_bytes as i32)?;
         let (info, mut arguments) = (session.describe(function)?.info, arguments.to_vec());
         arguments.resize(info.parameters.last().map_or(0, |last| last.end), 0);
-        for place in info.parameters.iter().filter(|place| place.start % 8 == 0) {
-            for word in arguments[place.clone()].as_chunks_mut().0 {
-                *word = self.addresses.pointer(u64::from_le_bytes(*word)).to_le_bytes();
-            }
-        }
+        info.parameters.iter().for_each(|place| self.addresses.translate_argument(&mut arguments[place.clone()]));
         let (stream, context) = (self.stream(session, stream)?, session.current()?);
         let work =
             session.prepare_launch(function, Shape { grid, block, shared_bytes }, context, is_cooperative, |_| {
@@ -49,7 +45,8 @@ impl Replay<'_> {
     pub(super) fn copy(&mut self, session: &mut Session, transfer: &Transfer<'_>) -> Result {
         let Transfer { stream, stack, to, from, contents, .. } = *transfer;
         self.pose(session, "cuMemcpy", stack);
-        let (extent, sides) = (extent(transfer.extent)?, [to, from].map(|side| side.map(|side| self.ours(side))));
+        let ours = |side: Option<Side>| side.map(|side| self.ours(session, side)).transpose();
+        let (extent, sides) = (extent(transfer.extent)?, [ours(to)?, ours(from)?]);
         let (is_faulty, size) = (sides.iter().flatten().any(|side| !fits(session, side, extent)), packed_size(extent));
         if sides == [None; 2] || self.is_blind && !is_faulty {
             return Ok(());
@@ -89,7 +86,7 @@ impl Replay<'_> {
         pattern: &[u8],
     ) -> Result {
         self.pose(session, "cuMemset", stack);
-        let (extent, to) = (extent(sizes)?, self.ours(to));
+        let (extent, to) = (extent(sizes)?, self.ours(session, to)?);
         if self.is_blind && fits(session, &to, extent) {
             return Ok(());
         }
@@ -101,8 +98,8 @@ impl Replay<'_> {
         )
     }
 
-    fn ours(&self, side: Side) -> Side {
-        Side { address: self.addresses.pointer(side.address), ..side }
+    fn ours(&self, session: &Session, side: Side) -> Result<Side> {
+        Ok(Side { address: self.pointer(session, side.address)?, ..side })
     }
 }
 

@@ -76,10 +76,15 @@ pub fn repository_top(folder: &Path) -> &Path {
 
 /// None if there is no such file.
 fn read<T>(path: &Path, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Error> {
-    let parsed = match fs::read(path) {
+    const MAX_BYTES: usize = 16 << 20;
+    let mut bytes = Vec::new();
+    let parsed = match fs::File::open(path)
+        .and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, MAX_BYTES as u64 + 1), &mut bytes))
+    {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => Err(error.to_string()),
-        Ok(bytes) => parse(&decode(&bytes)),
+        Ok(length) if length > MAX_BYTES => Err("it is larger than 16 MiB".to_owned()),
+        Ok(_) => parse(&decode(&bytes)),
     };
     parsed.map(Some).map_err(|message| Error::Config { path: path.to_owned(), message: printable(message.trim_end()) })
 }

@@ -29,6 +29,8 @@ pub(super) struct Observed {
     pub(super) body: Body,
     pub(super) journals: Vec<Journal>,
     pub(super) output: String,
+    /// For each child that was ended with the program, whether it had loaded the driver.
+    pub(super) leftovers: Vec<bool>,
     /// The body's own record tells how the process ended.
     pub(super) is_gpu_test: bool,
     /// On hardware: checkers whose tool did not run, and expected faults that the tool may be blind to.
@@ -38,8 +40,8 @@ pub(super) struct Observed {
 
 impl Observed {
     pub(super) fn new(ending: Ending, body: Body) -> Self {
-        let (exit_code, overrun, journals, output, is_gpu_test, unwatched, unseen) = Default::default();
-        Self { ending, exit_code, overrun, body, journals, output, is_gpu_test, unwatched, unseen }
+        let (exit_code, overrun, journals, output, leftovers, is_gpu_test, unwatched, unseen) = Default::default();
+        Self { ending, exit_code, overrun, body, journals, output, leftovers, is_gpu_test, unwatched, unseen }
     }
 }
 
@@ -232,6 +234,14 @@ impl<'a> Judge<'a> {
                     ))
                 });
             }
+        }
+        if observed.leftovers.contains(&true) {
+            doubts.push(Unsupported::new("a child process that uses the GPU outlived the program, and was ended"));
+        } else if !observed.leftovers.is_empty() {
+            extend_once(
+                &mut self.report.notes,
+                ["a child process outlived the program, and was ended unchecked".to_owned()],
+            );
         }
         if observed.ending == Ending::Interrupted {
             doubts.push(Unsupported::new("the run was interrupted"));

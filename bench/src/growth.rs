@@ -1,0 +1,74 @@
+//! How time and memory grow with ten times the PTX, the allocations and the tests.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use clap::ValueEnum;
+
+use crate::device::{Cuda, Device};
+use crate::host::peak_bytes;
+use crate::workload::WORKLOADS;
+use crate::{Result, succeed, table};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Thing {
+    /// In KiB.
+    Module,
+    Allocations,
+}
+
+/// Seconds and peak MiB.
+type Cost = (f64, Option<f64>);
+
+pub(crate) fn report(gpucheck: &Path, repeats: u32) -> Result {
+    let program = |thing: &str, size: usize| -> Result<Cost> {
+        let mut command = Command::new(gpucheck);
+        command.args(["run", "--"]).arg(std::env::current_exe()?).args(["grow", thing, &size.to_string()]);
+        let (started, output) = (Instant::now(), succeed(&mut command)?);
+        Ok((started.elapsed().as_secs_f64(), Some(serde_json::from_slice(&output.stdout)?)))
+    };
+    let tests = |size: usize| -> Result<Cost> {
+        let run = |filter: &str| {
+            let arguments = ["--test", if size == 500 { "small" } else { "many" }, filter];
+            succeed(Command::new(gpucheck).current_dir(env!("CARGO_MANIFEST_DIR")).args(arguments))
+        };
+        // A few tests, untimed, so that cargo has nothing left to build.
+        run("a::a::a")?;
+        let started = Instant::now();
+        run("case").map(|_| (started.elapsed().as_secs_f64(), None))
+    };
+    type Run<'a> = &'a dyn Fn(usize) -> Result<Cost>;
+    let rows: [(&str, usize, Run<'_>); 3] = [
+        ("A module of 5.5 MiB", 5632, &|size| program("module", size)),
+        ("100,000 live allocations", 100_000, &|size| program("allocations", size)),
+        ("500 tests", 500, &tests),
+    ];
+    table::start(&["Growth from", "Seconds", "Peak MiB", "Ten times: × time", "× memory"]);
+    for (name, size, run) in rows {
+        let least = |size| -> Result<Cost> {
+            (1..repeats)
+                .try_fold(run(size)?, |least, _| run(size).map(|next| if next.0 < least.0 { next } else { least }))
+        };
+        let (small, large) = (least(size)?, least(10 * size)?);
+        table::row(name, &[Some(small.0), small.1, Some(large.0 / small.0), large.1.zip(small.1).map(|(a, b)| a / b)]);
+    }
+    Ok(())
+}
+
+/// The measured process.
+pub(crate) fn grow(thing: Thing, size: usize) -> Result {
+    let (mut ptx, kernel) = (WORKLOADS[0].ptx().to_owned(), WORKLOADS[0].kernel);
+    let start = ptx.find(&format!(".visible .entry {kernel}(")).ok_or("no such kernel")?;
+    let text = ptx[start..].split_inclusive("\n}\n").next().unwrap_or_default().to_owned();
+    for copy in 0..if matches!(thing, Thing::Module) { (size << 10) / text.len() } else { 0 } {
+        ptx += &text.replacen(kernel, &format!("copy{copy}"), 1);
+    }
+    let cuda = Cuda::open(&ptx, kernel)?;
+    let count = if matches!(thing, Thing::Allocations) { size } else { 1 };
+    let buffers = (0..count).map(|_| cuda.allocate(64)).collect::<Result<Vec<_>>>()?;
+    buffers.iter().try_for_each(|&buffer| cuda.upload(buffer, &[1; 16]))?;
+    buffers.iter().try_for_each(|&buffer| cuda.free(buffer))?;
+    println!("{}", peak_bytes()? / f64::from(1 << 20));
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! PTX out of a fatbin.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| drop(gpucheck_ptx::fatbin::ptx(bytes, 80)));
