@@ -116,6 +116,12 @@ fn embed() -> Result<()> {
 
 /// Leaves each library in `out`, under each of its sonames.
 fn make(out: &Path) -> Result<()> {
+    if let Some(folder) = offered_folder() {
+        let mut sonames = LIBRARIES.iter().flat_map(|library| library.sonames);
+        if sonames.try_for_each(|soname| fs::write(out.join(soname), fs::read(folder.join(soname))?)).is_ok() {
+            return Ok(());
+        }
+    }
     let prebuilt = |library: &Library| library.prebuilt.filter(|variable| is_set(variable));
     let packages = LIBRARIES.iter().filter(|library| prebuilt(library).is_none()).map(|library| library.package);
     let archives = nested::build(&packages.collect(), out)?;
@@ -130,6 +136,16 @@ fn make(out: &Path) -> Result<()> {
         fs::write(out.join(soname), bytes)?;
     }
     Ok(())
+}
+
+/// `cargo gpucheck` has these very libraries if it is of the same release, which saves most of a cold build.
+fn offered_folder() -> Option<PathBuf> {
+    const VARIABLE: &str = "GPUCHECK_OFFERED_LIBRARIES";
+    let offer = is_set(VARIABLE)
+        .then(|| env::var(VARIABLE).ok())
+        .flatten()
+        .filter(|_| env::var("HOST") == env::var("TARGET"))?;
+    offer.strip_prefix(concat!(env!("CARGO_PKG_VERSION"), " ")).map(PathBuf::from)
 }
 
 /// Watches the variable only while it is set: a full build then serves clippy too, and the two do not undo each other.

@@ -26,6 +26,13 @@ incremental = false
 lto = false
 codegen-units = 16
 panic = "unwind"
+
+# No kernel's speed depends on these.
+[profile.gpucheck.package]
+cpp_demangle.opt-level = 1
+gpucheck-cudart.opt-level = 1
+gpucheck-toolkit.opt-level = 1
+object.opt-level = 0
 "#;
 
 /// No other build changes them while this lives.

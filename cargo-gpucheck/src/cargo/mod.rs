@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand};
-use gpucheck_runtime::__runner::{Start, link_environment};
+use gpucheck_runtime::__runner::{Start, build_environment};
 
 pub(crate) use self::flags::CargoFlags;
 use crate::error::Error;
@@ -49,7 +49,7 @@ pub(crate) fn build(flags: &CargoFlags, target: nvcc::Target, color: bool) -> Re
     cargo.args((!flags.selects_targets()).then_some("--tests"));
     // Should cargo start a binary itself after all, this keeps its tests from running unchecked.
     cargo.args(["--", "--list"]);
-    cargo.envs(link_environment(&|name| std::env::var_os(name))?);
+    cargo.envs(build_environment(&|name| std::env::var_os(name))?);
     let runner = launch::intercept(&mut cargo, &triple);
     let mut child = cargo.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(Error::io("run cargo"))?;
 

@@ -32,6 +32,12 @@ pub fn link_environment(current: Current<'_>) -> Result<Variables, Error> {
     Ok(vec![search_first("LIBRARY_PATH", &folder()?, current)])
 }
 
+/// [`link_environment`], and an offer of our libraries to the build script of a test's own runtime.
+pub fn build_environment(current: Current<'_>) -> Result<Variables, Error> {
+    let offer = [env!("CARGO_PKG_VERSION").into(), folder()?.into_os_string()].join(" ".as_ref());
+    Ok([link_environment(current)?, vec![("GPUCHECK_OFFERED_LIBRARIES", offer)]].concat())
+}
+
 /// The variables that make a program load the simulator as its driver.
 pub fn load_environment(current: Current<'_>) -> Result<Variables, Error> {
     Ok(vec![search_first("LD_LIBRARY_PATH", &folder()?, current)])

@@ -27,7 +27,7 @@ pub use error::Error;
 pub use hardware::{Gpus, Hardware, Sanitizer};
 pub use job::{Job, Subject};
 pub(crate) use journal::Journal;
-pub use libraries::{RECORDER_NAMES, link_environment, load_environment, recorder_folder};
+pub use libraries::{RECORDER_NAMES, build_environment, link_environment, load_environment, recorder_folder};
 pub use options::{Checkers, Device, Options, choose_backends};
 pub use replay::shell_word;
 pub use start::{Start, answer_of};
