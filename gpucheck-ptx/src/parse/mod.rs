@@ -21,7 +21,8 @@ pub fn parse(
     mut inspect: impl FnMut(&Module, &Function, &Body<'_>) -> Result<(), Error>,
 ) -> Result<Module, Error> {
     let not_ptx = |line| Error { looks_like_ptx: false, ..Error::new(line, "PTX must start with `.version`") };
-    let cursor = Cursor::new(text, 0, 1).map_err(|error| not_ptx(error.line))?;
+    let has_header = || text.lines().any(|line| line.trim_start().starts_with(".version"));
+    let cursor = Cursor::new(text, 0, 1).map_err(|error| if has_header() { error } else { not_ptx(error.line) })?;
     if !cursor.at(".version") {
         return Err(not_ptx(cursor.line));
     }

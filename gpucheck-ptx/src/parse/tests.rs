@@ -45,6 +45,10 @@ fn errors_name_the_line_and_the_cause() {
     check_error(&kernel("mov.u32 %r0, 1/0;"), "line 5: cannot evaluate `/` here");
     check_error(&kernel(&format!("mov.u32 %r0, {};", "(".repeat(9999))), "line 5: nested more than 200 deep");
     check_error(&format!("{HEADER}.global .u64 a[4294967296][4294967296];"), "line 4: `a` is too large");
+    check_error(
+        &format!("// café\n{HEADER}"),
+        "line 1: the driver refuses PTX with characters outside ASCII, even in a comment",
+    );
     assert!(!parse("__global__ void k() {}").unwrap_err().looks_like_ptx);
 }
 
