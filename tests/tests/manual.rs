@@ -135,7 +135,8 @@ fn the_list_of_what_is_supported_is_the_tables() {
         page += &format!(
             "\n## {title}\n\n{}",
             list(
-                code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric()))
+                code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
+                    .map(|name| name.split('_').next().unwrap_or(name))
                     .filter(is_call)
                     .filter(|name| *name != "cuGetExportTable")
                     .collect()

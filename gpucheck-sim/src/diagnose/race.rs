@@ -108,12 +108,17 @@ fn explain_data_race(
             },
         ),
         _ => {
-            let barrier = if earlier.thread / 32 == later.thread / 32 { "`__syncwarp()` or `__syncthreads()`" } else { "`__syncthreads()`" };
-            let help = if earlier.location().file != later.location().file { format!("a {barrier} between the two accesses would order them") } else if line == later.location().line {
+            // Other pairs at the same two lines may be in different warps, so `__syncwarp()` may not be enough.
+            let in_one_warp = earlier.thread / 32 == later.thread / 32;
+            let aside = if in_one_warp { " (or `__syncwarp()`, if no other warp takes part)" } else { "" };
+            let barrier = format!("`__syncthreads()`{aside}");
+            let (first, second) = (line.min(later.location().line), line.max(later.location().line));
+            let help = if earlier.location().file != later.location().file {
+                format!("a {barrier} between the two accesses would order them")
+            } else if first == second {
                 format!("read into a local variable, then have a {barrier}, then write; or use an atomic")
             } else {
-                let (first, second) = (line.min(later.location().line), line.max(later.location().line));
- format!("a {barrier} between the access on line {first} and the one on line {second} would order them")
+                format!("a {barrier} between the access on line {first} and the one on line {second} would order them")
             };
             (format!("two threads touch {space} memory with no barrier between them"), help)
         }
