@@ -64,8 +64,11 @@ impl Finding {
     }
 
     pub fn add_ways(&mut self, ways: Vec<Way>) {
-        let new: Vec<Way> = ways.into_iter().filter(|way| !self.ways.contains(way)).collect();
-        self.ways.extend(new);
+        for way in ways {
+            if !self.ways.contains(&way) {
+                self.ways.push(way);
+            }
+        }
     }
 
     /// A read that races with the first write finds nothing written under some seeds, and not under others.
@@ -93,7 +96,7 @@ impl Finding {
 pub struct Way {
     /// As in "read through argument 2". Baselines hold these words, so they never change.
     pub access: String,
-    /// The kernel's own line, if the faulty one is inlined there.
+    /// A line that inlines or calls the faulty one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<Location>,
     /// Both, with the caller by its code.

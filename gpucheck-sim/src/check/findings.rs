@@ -35,7 +35,7 @@ impl Key {
         Self::new(kind, Origin::Call(call))
     }
 
-    /// Adds the other side of a race.
+    /// Adds the other side of a race, or the call that led to the fault.
     pub(crate) fn against(self, other: Origin) -> Self {
         Self { origins: [self.origins[0], Some(other)], ..self }
     }

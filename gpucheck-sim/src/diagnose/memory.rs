@@ -1,6 +1,6 @@
 //! memcheck's findings.
 
-use gpucheck_report::{Finding, Kind, plural};
+use gpucheck_report::{Finding, Kind, Way, plural};
 
 use super::object::noun;
 use super::{Object, Thread, accessed};
@@ -92,7 +92,11 @@ pub(crate) fn bad_access(host: &mut dyn Host, thread: Thread<'_>, access: &BadAc
         _ => argument.map(|(index, _)| index),
     };
     let through = through.map(|index| format!(" through argument {}", index + 1)).unwrap_or_default();
-    finding.ways = vec![thread.way(format!("{}{through}", if class.writes() { "write" } else { "read" }))];
+    let access = format!("{}{through}", if class.writes() { "write" } else { "read" });
+    finding.ways = thread.ways(&access);
+    if finding.ways.is_empty() {
+        finding.ways.push(Way { access, ..Way::default() });
+    }
     finding.help.push(help.into());
     finding
 }

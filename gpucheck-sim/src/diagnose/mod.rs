@@ -13,7 +13,7 @@ mod race;
 mod sync;
 
 pub(crate) use gpucheck_report::demangle;
-use gpucheck_report::{Checker, Finding, Kind, Location, Way, plural};
+use gpucheck_report::{Finding, Kind, Location, Way, plural};
 
 pub(crate) use self::init::{UnwrittenLoad, Use, undefined_use, uninit_copy, unwritten_load};
 pub(crate) use self::leak::leaks;
@@ -40,9 +40,15 @@ pub(crate) struct Thread<'a> {
     pub(crate) block: u64,
     pub(crate) thread: u32,
     pub(crate) place: u32,
+    /// The place of the kernel's own call, if the thread is in a function that was not inlined.
+    pub(crate) call: Option<u32>,
 }
 
-impl Thread<'_> {
+impl<'a> Thread<'a> {
+    pub(crate) fn new(launch: &'a LaunchRecord, block: u64, thread: u32, place: u32) -> Self {
+        Self { launch, block, thread, place, call: None }
+    }
+
     fn name(self) -> String {
         format!("thread {}", triple(self.thread.into(), self.launch.block))
     }
@@ -55,13 +61,29 @@ impl Thread<'_> {
         self.launch.program.places[self.place as usize].location()
     }
 
-    fn caller(self) -> Option<Location> {
-        let place = &self.launch.program.places[self.place as usize];
-        place.text.source_location(place.caller?)
+    /// The lines that led to its own, the innermost first.
+    fn callers(self) -> impl Iterator<Item = (Location, &'static str)> {
+        let places = &self.launch.program.places;
+        let (own, call) = (&places[self.place as usize], self.call.map(|call| &places[call as usize]));
+        let inlined = own.caller.and_then(|line| own.text.source_location(line));
+        let called = call.and_then(|call| call.text.source_location(call.caller.or(call.source)?));
+        inlined.map(|at| (at, "inlined here")).into_iter().chain(called.map(|at| (at, "called here")))
     }
 
-    fn way(self, access: String) -> Way {
-        Way { access, caller: self.caller(), ..Way::default() }
+    /// One for each line that led here.
+    fn ways(self, access: &str) -> Vec<Way> {
+        self.callers().map(|(at, _)| Way { access: access.into(), caller: Some(at), ..Way::default() }).collect()
+    }
+
+    /// Tells how it came to its line. Both sides of a race or a wait do, since the seed decides which is met first.
+    fn add_callers(self, finding: &mut Finding) {
+        let callers = self.callers().map(|(at, label)| at.labelled(label));
+        let new: Vec<_> = callers.filter(|at| !finding.related.contains(at)).collect();
+        finding.related.extend(new);
+        // Where the threads of a kernel that never ends are stopped is chance.
+        if !matches!(finding.kind, Kind::Deadlock | Kind::Timeout) {
+            finding.add_ways(self.ways("use"));
+        }
     }
 
     /// Its line, labelled with what it did.
@@ -82,11 +104,7 @@ impl Thread<'_> {
             (&self.launch.program.places[self.place as usize], self.launch.grid, self.launch.block);
         finding.kernel = Some(self.launch.program.name.clone());
         finding.locations.push(self.did(did));
-        finding.related.extend(self.caller().map(|at| at.labelled("inlined here")));
-        // Which side of a race or of a wait is met first depends on the seed.
-        if matches!(kind.checker(), Checker::Memcheck | Checker::Initcheck | Checker::Kernel) && kind != Kind::Timeout {
-            finding.ways.extend(self.caller().map(|_| self.way("use".into())));
-        }
+        self.add_callers(&mut finding);
         finding.related.extend(line_of(host, self.launch.operation.call, "launched here"));
         let name = brief(&self.launch.program.name);
         finding.notes.push(format!(

@@ -23,7 +23,7 @@ impl ThreadWitness {
     fn parts(&self) -> (Thread<'_>, Class) {
         let site = self.launch.program.sites[self.site];
         let (block, thread) = self.thread.unwrap_or_default();
-        (Thread { launch: &self.launch, block, thread, place: site.place }, site.class)
+        (Thread::new(&self.launch, block, thread, site.place), site.class)
     }
 }
 
@@ -75,6 +75,7 @@ fn explain_data_race(
     let did =
         if witness.is_in_flight { "started an asynchronous copy to them".into() } else { accessed(earlier_class) };
     finding.locations.push(earlier.did(format!("{of_block}{did}")));
+    earlier.add_callers(finding);
     let (line, are_strong) = (earlier.location().line, class.scope.is_some() && earlier_class.scope.is_some());
     let is_one_store = earlier.place == later.place && class.writes();
     let (message, help) = match () {
@@ -161,6 +162,7 @@ fn add_stream_side(host: &mut dyn Host, finding: &mut Finding, earlier: &Witness
             let ((thread, class), name) = (witness.parts(), &witness.launch.program.name);
             let who = if witness.thread.is_some() { thread.name() } else { "a thread".into() };
             finding.locations.push(thread.location().labelled(format!("{who} of `{name}` {}", accessed(class))));
+            thread.add_callers(finding);
             finding.related.extend(line_of(
                 host,
                 witness.launch.operation.call,

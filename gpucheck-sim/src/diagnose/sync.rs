@@ -47,6 +47,7 @@ pub(crate) fn divergent_barrier(host: &mut dyn Host, thread: Thread<'_>, other: 
         finding.notes.insert(0, format!("{} came here through a different call", other.name()));
     } else {
         finding.locations.push(other.did("waited here"));
+        other.add_callers(&mut finding);
     }
     finding.help.push("every thread must reach the same `__syncthreads()`: move it out of the branch or loop whose condition differs between threads".into());
     finding
@@ -146,8 +147,7 @@ pub(crate) fn never_ends(
         }
     }
     groups.sort_by_key(|group| (!group.is_looping(), group.place));
-    let thread =
-        |waiter: &Waiter| Thread { launch, block: waiter.block, thread: waiter.first_thread, place: waiter.place };
+    let thread = |waiter: &Waiter| Thread::new(launch, waiter.block, waiter.first_thread, waiter.place);
     let doing = |waiter: &Waiter| {
         let others =
             if waiter.threads > 1 { format!("and {} ", plural(waiter.threads - 1, "other")) } else { String::new() };

@@ -166,7 +166,7 @@ fn open(block: &mut Block, number: usize, program: &Program, launch: &LaunchStat
         block.order.pass_barrier(warps.iter_mut().map(|warp| &mut warp.state.order), environment.timeline);
     }
     let Some(first) = barrier.first.filter(|_| barrier.wanted.is_none()) else { return };
-    let thread = |(thread, place)| Thread { launch: &launch.record, block: block.order.index, thread, place };
+    let thread = |(thread, place)| Thread::new(&launch.record, block.order.index, thread, place);
     if let Some(stray) = barrier.stray {
         let key = Key::new(Kind::DivergentBarrier, program.origin(stray.1)).against(program.origin(first.1));
         environment.findings.report(key, 1, |host| diagnose::divergent_barrier(host, thread(stray), thread(first)));

@@ -174,8 +174,7 @@ impl Machine<'_> {
         place: u32,
         describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
     ) {
-        let place = self.user_place(place, lanes.first());
-        self.report_as(Key::new(kind, self.program.origin(place)), lanes, place, None, describe);
+        self.report_with_call(kind, lanes, place, None, describe);
     }
 
     /// The same for an access.
@@ -188,8 +187,26 @@ impl Machine<'_> {
         touch: Touch,
         describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
     ) {
+        self.report_with_call(kind, lanes, place, Some(touch), describe);
+    }
+
+    /// Each of the kernel's calls to a faulty function is described once, so that a baseline can tell them apart.
+    #[inline]
+    fn report_with_call(
+        &mut self,
+        kind: Kind,
+        lanes: Lanes,
+        place: u32,
+        touch: Option<Touch>,
+        describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
+    ) {
         let place = self.user_place(place, lanes.first());
-        self.report_as(Key::new(kind, self.program.origin(place)), lanes, place, Some(touch), describe);
+        let call = self.warp.first_user_call(self.program, lanes.first()).filter(|&call| call != place);
+        let key = Key::new(kind, self.program.origin(place));
+        let key = call.map_or(key, |call| key.against(self.program.origin(call)));
+        self.report_as(key, lanes, place, touch, |host, thread, scene| {
+            describe(host, Thread { call, ..thread }, scene)
+        });
     }
 
     #[inline]
@@ -205,7 +222,7 @@ impl Machine<'_> {
         let warp = self.warp.order.first_thread as usize / 32;
         let sighting = Sighting { block, shape: self.launch.record.block, warp, lanes, touch };
         let thread = self.warp.order.first_thread + lanes.first() as u32;
-        let thread = Thread { launch: &self.launch.record, block: self.block.order.index, thread, place };
+        let thread = Thread::new(&self.launch.record, self.block.order.index, thread, place);
         let scene = Scene { memory: self.memory, launch: self.launch, block: self.block, warp: self.warp };
         self.findings.report_lanes(key, sighting, |host| describe(host, thread, scene));
     }

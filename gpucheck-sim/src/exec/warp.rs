@@ -141,6 +141,12 @@ impl WarpState {
         std::iter::once(place).chain(callers).find(|&place| program.places[place as usize].is_users).unwrap_or(place)
     }
 
+    /// The place of the outermost call in the user's own source that the lane has not returned from.
+    pub(super) fn first_user_call(&self, program: &Program, lane: usize) -> Option<u32> {
+        let mut callers = self.calls[lane].iter().map(|frame| program.end_of(frame.call).place);
+        callers.find(|&place| program.places[place as usize].is_users)
+    }
+
     pub(super) fn can_run(&self) -> bool {
         self.groups.iter().any(|group| matches!(group.status, Status::Ready | Status::Yielded))
     }

@@ -114,3 +114,35 @@ fn a_baseline_hides_no_second_way_to_its_line() {
     check("1", "1", "0").exits(1).says("not this way to the fault: write through argument 2, from k.cu: move(b + to");
     check("1", "0", "1").exits(1).says("read through argument 1, from k.cu: move(b, a + spare);");
 }
+
+/// The kernel has two uses of a faulty helper. Only the first runs when the baseline is recorded.
+#[track_caller]
+fn check_second_caller_is_new(helper: &str, label: &str) {
+    let scratch = tempfile::tempdir().unwrap();
+    let gpucheck =
+        |arguments: &str| Outcome::of(clean_command(GPUCHECK).args(arguments.split(' ')).current_dir(&scratch));
+    let check = |both: bool, seed: u32| {
+        let text = format!(
+            "__device__ {helper}\n\
+             __global__ void k(int *a, bool both) {{\n help(a);\n if (both) help(a + 1);\n}}\n\
+             int main() {{ int *a; cudaMalloc(&a, 8); k<<<1, 64>>>(a, {both}); cudaFree(a); }}"
+        );
+        fs::write(scratch.path().join("k.cu"), text).unwrap();
+        gpucheck(&format!("run --json report.json --seed {seed} k.cu"))
+    };
+    check(false, 0).exits(1).says(label);
+    gpucheck("baseline --from report.json").exits(0);
+    check(false, 1).exits(0);
+    check(true, 0).exits(1).says("not this way to the fault").says("from k.cu: if (both) help(a + 1);");
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn a_baseline_hides_no_second_caller_of_a_helper() {
+    check_second_caller_is_new("void help(int *to) { *to = threadIdx.x; }", "inlined here");
+    check_second_caller_is_new("__noinline__ void help(int *to) { to[9 + threadIdx.x] = 1; }", "called here");
+    check_second_caller_is_new(
+        "void help(int *) { if (threadIdx.x > 40) asm(\"exit;\"); __syncthreads(); }",
+        "inlined here",
+    );
+}
