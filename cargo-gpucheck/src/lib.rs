@@ -10,6 +10,7 @@ mod commands;
 mod error;
 mod exit;
 mod files;
+mod markers;
 mod nvcc;
 mod partition;
 mod recording;

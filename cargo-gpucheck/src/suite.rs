@@ -10,11 +10,11 @@ use std::sync::Arc;
 use gpucheck_report::spec::{Marker, Spec};
 use gpucheck_report::{Backend, TestReport};
 use gpucheck_runtime::__runner::{Config, Subject, load_environment};
-use memchr::memmem;
 
 use crate::cargo::{Build, TestBinary};
 use crate::cli::Selection;
 use crate::error::Error;
+use crate::markers::{self, Contents};
 
 pub(crate) struct Test<'a> {
     pub(crate) binary: &'a TestBinary,
@@ -43,11 +43,13 @@ pub(crate) fn select<'a>(build: &'a Build, selection: &Selection) -> Result<Suit
     for binary in &build.binaries {
         let unreadable =
             |why: String| Error::Unreadable { target: format!("{} ({})", binary.package, binary.target), why };
-        let bytes = std::fs::read(&binary.launch.program).map_err(|error| unreadable(error.to_string()))?;
-        let mut subjects = gpu_tests(&bytes).map_err(unreadable)?;
+        let Contents { markers, has_standard_harness } =
+            markers::read(&binary.launch.program).map_err(|error| unreadable(error.to_string()))?;
+        let mut subjects: BTreeMap<_, _> =
+            markers.into_iter().map(|Marker { name, spec }| (name, Subject::GpuTest(spec))).collect();
         let config = Config::find(&binary.package_folder, selection.check_profile.as_deref())?;
         let all_tests = selection.all_tests || config.all_tests;
-        if all_tests && has_standard_harness(&bytes) {
+        if all_tests && has_standard_harness {
             let ignored = list(binary, &["--ignored"]).map_err(unreadable)?;
             for name in list(binary, &[]).map_err(unreadable)? {
                 let ignore = ignored.contains(&name).then(String::new);
@@ -85,21 +87,6 @@ pub(crate) fn features_hint(build: &Build) -> String {
 fn is_selected(name: &str, selection: &Selection) -> bool {
     let matches = |filter: &String| if selection.exact { name == filter } else { name.contains(filter) };
     (selection.filters.is_empty() || selection.filters.iter().any(matches)) && !selection.skip.iter().any(matches)
-}
-
-fn gpu_tests(binary: &[u8]) -> Result<BTreeMap<String, Subject>, String> {
-    let prefix = Marker::prefix();
-    let parse = |start: usize| {
-        let text = &binary[start..];
-        let text = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
-        Marker::parse(&String::from_utf8_lossy(text)).map(|Marker { name, spec }| (name, Subject::GpuTest(spec)))
-    };
-    memmem::find_iter(binary, &prefix).map(parse).collect()
-}
-
-/// Only the standard harness reads this variable.
-fn has_standard_harness(binary: &[u8]) -> bool {
-    memmem::find(binary, b"RUST_TEST_SHUFFLE_SEED").is_some()
 }
 
 fn list(binary: &TestBinary, flags: &[&str]) -> Result<BTreeSet<String>, String> {

@@ -6,8 +6,10 @@ pub(crate) mod launch;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::thread;
 
 use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand};
 use gpucheck_runtime::__runner::{Start, build_environment};
@@ -41,8 +43,11 @@ pub(crate) struct TestBinary {
 }
 
 pub(crate) fn build(flags: &CargoFlags, target: nvcc::Target, color: bool) -> Result<Build, Error> {
-    let metadata = workspace(flags.manifest_path.as_deref())?;
-    let triple = flags.target.clone().map_or_else(host_triple, Ok)?;
+    let (metadata, triple) = thread::scope(|scope| {
+        let triple = scope.spawn(|| flags.target.clone().map_or_else(host_triple, Ok));
+        (workspace(flags.manifest_path.as_deref()), triple.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    });
+    let (metadata, triple) = (metadata?, triple?);
     let mut cargo = cargo();
     cargo.args(["test", "--message-format=json-render-diagnostics", "--color", if color { "always" } else { "never" }]);
     nvcc::configure(&mut cargo, flags, &metadata, &triple, target)?;
