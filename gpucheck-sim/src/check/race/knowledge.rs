@@ -47,6 +47,7 @@ impl Knowledge {
     pub(crate) fn is_over_limit() -> bool {
         NODES.get() > (2 << 30) / (size_of::<Node>() + 24)
     }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_none()
     }
@@ -55,20 +56,33 @@ impl Knowledge {
         self.0.as_ref().map(Rc::as_ptr) == other.0.as_ref().map(Rc::as_ptr)
     }
 
-    pub(super) fn of_warp(block: u64, warp: u32, times: &Row) -> Self {
+    pub(super) fn learn_of_warp(&mut self, block: u64, warp: u32, times: &Row) {
         let key = block << 6 | u64::from(warp);
-        let (mut node, mut shift) = (Self::new(Node::Times(times.0)), 0);
-        loop {
-            node = node.under(shift, (key >> shift) as usize % FAN_OUT);
-            shift += DIGIT_BITS;
-            if key.checked_shr(shift).unwrap_or(0) == 0 {
-                return node;
-            }
+        let needed = (u64::BITS - key.leading_zeros()).max(1).next_multiple_of(DIGIT_BITS);
+        while let Some(height) = self.0.as_deref().map(Node::height).filter(|&height| height < needed) {
+            *self = std::mem::take(self).under(height, 0);
         }
+        *self = self.with(self.0.as_deref().map_or(needed, Node::height), key, times);
     }
 
-    pub(super) fn of_block(block: u64, time: u32) -> Self {
-        Self::of_warp(block, WHOLE_BLOCK as u32, &Row::splat(time))
+    pub(super) fn learn_of_block(&mut self, block: u64, time: u32) {
+        self.learn_of_warp(block, WHOLE_BLOCK as u32, &Row::splat(time));
+    }
+
+    /// Copies the one path to the key, and nothing if the times are no news. `height` is this node's, or would be.
+    fn with(&self, height: u32, key: u64, times: &Row) -> Self {
+        let Some(shift) = height.checked_sub(DIGIT_BITS) else { return self.join(&Self::new(Node::Times(times.0))) };
+        let digit = (key >> shift) as usize % FAN_OUT;
+        let Some(Node::Branch { children, .. }) = self.0.as_deref() else {
+            return self.with(shift, key, times).under(shift, digit);
+        };
+        let child = children[digit].with(shift, key, times);
+        if child.is_same(&children[digit]) {
+            return self.clone();
+        }
+        let mut children = children.clone();
+        children[digit] = child;
+        Self::new(Node::Branch { shift, children })
     }
 
     fn under(self, shift: u32, digit: usize) -> Self {
@@ -150,9 +164,12 @@ mod tests {
 
     #[test]
     fn a_join_keeps_the_later_time_of_each_thread() {
-        let mut known = Knowledge::of_warp(0, 1, &Row::from_fn(|lane| lane as u32));
-        known.learn(&Knowledge::of_block(70_000, 9));
-        known.learn(&Knowledge::of_warp(0, 1, &Row::splat(5)));
+        let [mut known, mut other] = [Knowledge::default(), Knowledge::default()];
+        known.learn_of_warp(0, 1, &Row::from_fn(|lane| lane as u32));
+        other.learn_of_warp(0, 1, &Row::splat(5));
+        other.learn_of_block(70_000, 9);
+        other.learn_of_warp(0, 1, &Row::splat(4));
+        known.learn(&other);
         let latest = |block, thread| (0..40).filter(|&time| known.covers(block, thread, time)).count();
         assert_eq!(
             [latest(0, 33), latest(0, 52), latest(0, 0), latest(70_000, 999), latest(1 << 40, 33)],

@@ -89,6 +89,13 @@ impl BlockOrder {
         self.turn_start = timeline.begin_turn(self.index);
     }
 
+    /// All that is ordered before every one of its threads.
+    fn released(&self) -> Knowledge {
+        let mut known = self.known.clone();
+        known.learn_of_block(self.index, self.barrier);
+        known
+    }
+
     /// A barrier that every thread has waited at. One that has exited counts, as on hardware.
     pub(crate) fn pass_barrier<'a>(&mut self, warps: impl Iterator<Item = &'a mut WarpOrder>, timeline: &mut Timeline) {
         self.barrier = timeline.tick();
@@ -137,10 +144,19 @@ impl WarpOrder {
 
     /// All that is ordered before any of `lanes` at this moment.
     pub(crate) fn release(&self, lanes: Lanes, block: &BlockOrder, timeline: &mut Timeline) -> Knowledge {
-        let mut known = Knowledge::of_warp(block.index, self.first_thread / 32, &self.times(lanes, timeline.tick()));
-        known.learn(&Knowledge::of_block(block.index, block.barrier));
-        known.learn(&block.known);
+        self.release_with(block.released(), lanes, block, timeline)
+    }
+
+    /// The same, given what the block releases.
+    fn release_with(
+        &self,
+        mut known: Knowledge,
+        lanes: Lanes,
+        block: &BlockOrder,
+        timeline: &mut Timeline,
+    ) -> Knowledge {
         self.add_known(lanes, &mut known);
+        known.learn_of_warp(block.index, self.first_thread / 32, &self.times(lanes, timeline.tick()));
         known
     }
 
@@ -169,13 +185,14 @@ impl WarpOrder {
         block: &BlockOrder,
         timeline: &mut Timeline,
     ) {
+        let of_block = releases.then(|| block.released());
         for lane in lanes.iter() {
             if acquires {
                 let LaneOrder { known, seen, .. } = self.lane_mut(lane);
                 seen[..=scope as usize].iter_mut().for_each(|seen| known.learn(&std::mem::take(seen)));
             }
-            if releases {
-                let released = self.release(Lanes::only(lane), block, timeline);
+            if let Some(of_block) = &of_block {
+                let released = self.release_with(of_block.clone(), Lanes::only(lane), block, timeline);
                 self.lane_mut(lane).released[..=scope as usize].fill(released);
             }
         }
@@ -219,9 +236,14 @@ impl WarpOrder {
         let Some(for_block) = carried(Scope::Block).filter(|known| !known.is_empty()) else { return };
         let flag = flags.0.entry(address).or_insert_with(|| Flag { size, sole_writer: writer, ..Flag::default() });
         flag.sole_writer = flag.sole_writer.filter(|&sole| Some(sole) == writer);
-        flag.for_block.entry(block).or_default().learn(for_block);
-        if let Some(for_device) = carried(Scope::Device).filter(|_| scope == Scope::Device) {
-            flag.for_device.learn(for_device);
+        let in_block = flag.for_block.entry(block).or_default();
+        let were_same = in_block.is_same(&flag.for_device);
+        in_block.learn(for_block);
+        match carried(Scope::Device).filter(|_| scope == Scope::Device) {
+            // While only one block has written the flag, one join serves both scopes.
+            Some(for_device) if were_same && for_device.is_same(for_block) => flag.for_device = in_block.clone(),
+            Some(for_device) => flag.for_device.learn(for_device),
+            None => {}
         }
     }
 }
