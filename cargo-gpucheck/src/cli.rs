@@ -136,9 +136,12 @@ impl Cli {
             words.remove(dashes);
         }
         let cli = Self::parse_from(words);
-        // After a flag, `run` would be a filter, and passing tests would be taken for the program's verdict.
-        if cli.test.selection.filters.first().is_some_and(|filter| filter == "run") && !cli.test.selection.exact {
-            let message = "`run` comes before its options, as in `cargo gpucheck run --seed 1 -- PROGRAM`";
+        // After a flag, a subcommand would be a filter, and passing tests would be taken for its verdict.
+        let first = cli.test.selection.filters.first().filter(|_| !cli.test.selection.exact);
+        if let Some(name) = first.filter(|name| command.find_subcommand(name).is_some()) {
+            let message = format!(
+                "`{name}` comes before its options, as in `cargo gpucheck {name} --help`; to filter tests, give more or less of their name"
+            );
             Self::command().error(ErrorKind::InvalidSubcommand, message).exit();
         }
         cli

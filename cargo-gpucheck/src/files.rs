@@ -35,7 +35,7 @@ pub(crate) fn clear(path: &Path) -> io::Result<()> {
         return Err(io::ErrorKind::IsADirectory.into());
     }
     if is_written_in_place(path) {
-        return Ok(());
+        return if path.is_file() && !path.starts_with("/dev") { fs::write(path, "") } else { Ok(()) };
     }
     beside(path)?;
     fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })

@@ -3,8 +3,8 @@
 /// A function's or variable's name as its source spells it, without parameters.
 pub fn demangle(name: &str) -> String {
     // Rust's older names are valid C++ ones too, but only they end in a hash.
-    let is_rust =
-        name.starts_with("_R") || name.len().checked_sub(20).is_some_and(|hash| name[hash..].starts_with("17h"));
+    let is_rust = name.starts_with("_R")
+        || name.len().checked_sub(20).is_some_and(|hash| name.as_bytes()[hash..].starts_with(b"17h"));
     if let Some(rust) = rustc_demangle::try_demangle(name).ok().filter(|_| is_rust) {
         return format!("{rust:#}");
     }
@@ -22,5 +22,6 @@ mod tests {
         assert_eq!(demangle("_Z5scaleIfEvPT_i"), "scale<float>");
         assert_eq!(demangle("_ZN7kernels3add17h0123456789abcdefE"), "kernels::add");
         assert_eq!(demangle("f"), "f");
+        assert_eq!(demangle("größe_des_puffers_abc"), "größe_des_puffers_abc");
     }
 }

@@ -30,6 +30,9 @@ pub struct Finding {
     /// The `locations` by their code and not their line numbers, sorted. Baselines and fingerprints go by it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub signature: Vec<String>,
+    /// The buffer or variable that it is about, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<String>,
     /// What was folded into it. One line may hold several bugs, and a baseline must tell them apart.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ways: Vec<Way>,
@@ -53,6 +56,7 @@ impl Finding {
             notes: Vec::new(),
             help: Vec::new(),
             signature: Vec::new(),
+            memory: None,
             ways: Vec::new(),
             picture: Picture::default(),
         }
@@ -76,6 +80,7 @@ impl Finding {
         let is_a_side =
             |at: &Location| race.locations.iter().any(|side| (side.line, &side.file) == (at.line, &at.file));
         (self.kind, race.kind, &self.kernel) == (Kind::UninitRead, Kind::DataRace, &race.kernel)
+            && self.memory == race.memory
             && self.locations.iter().chain(&self.related).any(is_a_side)
     }
 

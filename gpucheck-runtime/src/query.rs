@@ -89,7 +89,7 @@ impl Finding {
         self.0.kind.name()
     }
 
-    /// A warning fails no test.
+    /// By its checker's own rating, which `[severity]` in `gpucheck.toml` may change afterwards. A warning fails no test.
     pub fn is_warning(&self) -> bool {
         self.0.severity == Severity::Warning
     }

@@ -53,7 +53,8 @@ impl Frame {
     /// Whether it has a line, and that line is in no toolkit, binding or standard library.
     pub(crate) fn is_users(&self) -> bool {
         const LIBRARIES: [&str; 7] = ["cudarc::", "cust::", "core::", "std::", "alloc::", "device_stub_", "cudaLaunch"];
-        const FOLDERS: [&str; 5] = ["/registry/src/", "/rustc/", "/site-packages/", ".cudafe1.", "cuda_runtime.h"];
+        const FOLDERS: [&str; 6] =
+            ["/registry/src/", "/git/checkouts/", "/rustc/", "/site-packages/", ".cudafe1.", "cuda_runtime.h"];
         let function = self.function.trim_start_matches(['<', '_']).trim_start_matches("$LT$").replace("..", "::");
         let is_library = LIBRARIES.iter().any(|name| function.starts_with(name))
             // Rust's newer mangling, which the tool leaves as it is.

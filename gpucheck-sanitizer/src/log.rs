@@ -10,6 +10,8 @@ use gpucheck_report::{Checker, Finding, Kind, Location, Unsupported, plural};
 use crate::meaning;
 use crate::record::{Record, number};
 
+const MAX_FINDINGS: usize = 2000;
+
 /// One or more runs of the tool.
 #[derive(Debug, Default)]
 pub struct Log {
@@ -29,6 +31,7 @@ pub struct Log {
     pub is_xml: bool,
     /// What the driver printed for the first failed assertion. The tool itself gives no line for one.
     assertion: Option<Assertion>,
+    is_full: bool,
 }
 
 /// How the program ended. Of several runs, the last of these that any had.
@@ -77,15 +80,29 @@ impl Log {
         }
     }
 
+    /// Takes in the XML that a CI log holds beside this text. It is of the same run, or of another.
+    pub fn add_xml(&mut self, mut xml: Self) {
+        self.checkers.extend(xml.findings.iter().map(|finding| finding.checker));
+        xml.findings.into_iter().for_each(|finding| self.add_finding(finding));
+        self.doubts.append(&mut xml.doubts);
+    }
+
+    fn add_finding(&mut self, finding: Finding) {
+        let has_room = self.findings.len() < MAX_FINDINGS;
+        if !has_room && !self.is_full {
+            self.doubts.push(Unsupported::new(format!("{MAX_FINDINGS} findings or more in one log")));
+            self.is_full = true;
+        }
+        match self.findings.iter_mut().take_while(|_| has_room).find(|known| known.is_same_bug(&finding)) {
+            Some(known) => known.count = known.count.max(finding.count),
+            None => self.findings.extend(has_room.then_some(finding)),
+        }
+    }
+
     pub(crate) fn add(&mut self, mut run: Run) {
         run.reconcile();
         let Run { mut log, .. } = run;
-        for finding in log.findings {
-            match self.findings.iter_mut().find(|known| known.is_same_bug(&finding)) {
-                Some(known) => known.count = known.count.max(finding.count),
-                None => self.findings.push(finding),
-            }
-        }
+        log.findings.into_iter().for_each(|finding| self.add_finding(finding));
         self.doubts.append(&mut log.doubts);
         self.notes.append(&mut log.notes);
         self.checkers.append(&mut log.checkers);
@@ -171,6 +188,8 @@ impl Run {
             "ERROR" => (self.errors, self.has_summary) = (self.errors.max(count), true),
             "RACECHECK" => {
                 (self.hazards, self.has_summary) = (count.max(after("(")).max(after(",")), true);
+                self.log.unprinted =
+                    self.log.unprinted.max(after("(").saturating_add(after(",")).saturating_sub(count));
                 self.log.checkers.push(Checker::Racecheck);
             }
             "LEAK" => {

@@ -4,7 +4,7 @@ use gpucheck_report::spec::{Pattern, What};
 use gpucheck_report::{Backend, Finding, Kind, Report, Status};
 
 /// The bugs of this kind that the tool passes over. None if it sees them all.
-pub fn blind_spot(kind: Kind) -> Option<&'static str> {
+fn blind_spot(kind: Kind) -> Option<&'static str> {
     Some(match kind {
         Kind::OutOfBounds => "an overflow that lands in another buffer or variable",
         Kind::UseAfterFree => "a freed address that has been handed out again",
@@ -20,7 +20,7 @@ pub fn blind_spot(kind: Kind) -> Option<&'static str> {
     })
 }
 
-/// As [`blind_spot`], for any kind that a pattern speaks of.
+/// The bugs that the tool passes over, of any kind that a pattern speaks of.
 pub fn may_miss(pattern: &Pattern) -> Option<&'static str> {
     kinds(pattern.what).find_map(blind_spot)
 }
@@ -38,7 +38,7 @@ pub fn may_be(pattern: &Pattern, finding: &Finding) -> bool {
 }
 
 /// Whether a bug of this kind can show as this finding.
-pub fn looks_like(kind: Kind, finding: &Finding) -> bool {
+fn looks_like(kind: Kind, finding: &Finding) -> bool {
     use Kind::*;
     match (kind, finding.kind) {
         (OutOfBounds | UseAfterFree | InvalidPointer | HostPointer, OutOfBounds | InvalidPointer) => true,

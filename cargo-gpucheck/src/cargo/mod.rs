@@ -12,9 +12,11 @@ use std::process::{Command, Stdio};
 use std::thread;
 
 use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand};
-use gpucheck_runtime::__runner::{Start, build_environment};
+use gpucheck_report::Backend;
+use gpucheck_runtime::__runner::{Config, Device, Start, build_environment};
 
 pub(crate) use self::flags::CargoFlags;
+use crate::cli::Selection;
 use crate::error::Error;
 use crate::nvcc;
 
@@ -42,12 +44,21 @@ pub(crate) struct TestBinary {
     pub(crate) launch: Start,
 }
 
-pub(crate) fn build(flags: &CargoFlags, target: nvcc::Target, color: bool) -> Result<Build, Error> {
+pub(crate) fn build(
+    selection: &Selection,
+    backends: &[Backend],
+    device: Option<Device>,
+    color: bool,
+) -> Result<Build, Error> {
+    let flags = &selection.cargo;
     let (metadata, triple) = thread::scope(|scope| {
         let triple = scope.spawn(|| flags.target.clone().map_or_else(host_triple, Ok));
         (workspace(flags.manifest_path.as_deref()), triple.join().unwrap_or_else(|panic| resume_unwind(panic)))
     });
     let (metadata, triple) = (metadata?, triple?);
+    let members: Vec<PathBuf> =
+        metadata.packages.iter().filter_map(|package| package.manifest_path.parent().map(PathBuf::from)).collect();
+    let target = nvcc::Target::new(backends, device.or_else(|| oldest_device(&members, selection)));
     let mut cargo = cargo();
     cargo.args(["test", "--message-format=json-render-diagnostics", "--color", if color { "always" } else { "never" }]);
     nvcc::configure(&mut cargo, flags, &metadata, &triple, target)?;
@@ -84,9 +95,13 @@ pub(crate) fn build(flags: &CargoFlags, target: nvcc::Target, color: bool) -> Re
         }
     }
     binaries.sort_by(|a, b| (&a.package, &a.target).cmp(&(&b.package, &b.target)));
-    let members =
-        metadata.packages.iter().filter_map(|package| package.manifest_path.parent().map(PathBuf::from)).collect();
     Ok(Build { workspace_root: metadata.workspace_root.into(), binaries, members })
+}
+
+/// One build serves every package. A file that cannot be read is reported with its tests.
+fn oldest_device(members: &[PathBuf], selection: &Selection) -> Option<Device> {
+    let device = |folder: &PathBuf| Config::find(folder, selection.check_profile.as_deref()).ok()?.device();
+    members.iter().filter_map(device).min_by_key(|device| device.0)
 }
 
 fn describe(artifact: &Artifact, launch: Start, metadata: &Metadata) -> TestBinary {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use gpucheck_report::{Disposition, Finding, Report, plural};
+use gpucheck_report::{Backend, Disposition, Finding, Report, plural};
 use gpucheck_runtime::__runner::{Baseline, Config, Job, Subject};
 
 use super::status;
@@ -16,9 +16,13 @@ use crate::unused::Scope;
 pub(crate) fn run(BaselineArguments { from, test }: &BaselineArguments, color: bool) -> Result<Exit, Error> {
     let Some(path) = from else { return super::test::run(test, Purpose::Baseline, color) };
     let report = files::read_report(path)?;
-    let Some(first) = report.tests.first().filter(|_| !report.interrupted) else { return Err(Error::Interrupted) };
+    if report.interrupted {
+        return Err(Error::Interrupted);
+    }
     let config = Config::find(&super::working_directory()?, test.selection.check_profile.as_deref())?;
-    let job = Job::new(first.name.clone(), Subject::Program(Default::default()), first.backend, config);
+    let (name, backend) =
+        report.tests.first().map_or((String::new(), Backend::Sim), |it| (it.name.clone(), it.backend));
+    let job = Job::new(name, Subject::Program(Default::default()), backend, config);
     write(&Scope { jobs: vec![&job], is_all_of: &|_: &Path| false }, &report).map(|()| Exit::Passed)
 }
 

@@ -39,7 +39,7 @@ pub(crate) fn run() -> Result<Exit, Error> {
     let [nvrtc, headers] = nvrtc(&search);
     let rows = [
         ("simulator", simulator),
-        ("cargo", tool("cargo", "cargo ", "every command but `run` needs it: see https://rustup.rs")),
+        ("cargo", tool("cargo", "cargo ", "checking a crate's tests needs it: see https://rustup.rs")),
         ("NVRTC", nvrtc),
         ("CUDA headers", headers),
         ("curl", tool("curl", "curl ", "only `cargo gpucheck setup` needs it: install your system's package")),

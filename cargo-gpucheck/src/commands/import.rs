@@ -59,12 +59,6 @@ fn read(path: &Path) -> Result<Log, Error> {
     }) else {
         return Err(Error::NotALog(path.to_owned()));
     };
-    // A CI log may hold both forms of one run, of which the text says more, or each form of a different run.
-    for finding in xml.into_iter().flat_map(|xml| xml.findings) {
-        if !log.findings.iter().any(|known| known.is_same_bug(&finding)) {
-            log.checkers.push(finding.checker);
-            log.findings.push(finding);
-        }
-    }
+    xml.into_iter().for_each(|xml| log.add_xml(xml));
     Ok(log)
 }

@@ -9,8 +9,7 @@ use crate::suite::Test;
 use crate::{cargo, suite};
 
 pub(crate) fn run(selection: &Selection, color: bool) -> Result<Exit, Error> {
-    let build =
-        cargo::build(&selection.cargo, crate::nvcc::Target::new(&[gpucheck_report::Backend::Sim], None), color)?;
+    let build = cargo::build(selection, &[gpucheck_report::Backend::Sim], None, color)?;
     let line = |test: &Test<'_>| {
         let ignored = test.ignored.as_ref().map(|reason| format!(" [{reason}]")).unwrap_or_default();
         one_line(&(test.full_name() + &ignored)) + "\n"

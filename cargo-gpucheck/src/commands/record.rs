@@ -1,14 +1,15 @@
 //! `record`: run a program on the real driver, with the recorder in front of it.
 
-use std::fs;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+use std::{fs, io, thread};
 
 use gpucheck_capture::Ending;
 use gpucheck_runtime::__runner::{RECORDER_NAMES, recorder_folder};
-use signal_hook::consts::TERM_SIGNALS;
+use signal_hook::consts::{SIGTERM, TERM_SIGNALS};
 
 use super::status;
 use crate::cli::{Level, RecordArguments};
@@ -23,13 +24,9 @@ pub(crate) fn run(RecordArguments { output, level, bundle, program }: &RecordArg
     let recording = Recording::prepare(output, *level == Level::Full)?;
     let path = [recorder_folder()?.into(), std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()];
     let path: Vec<_> = path.into_iter().filter(|entry| !entry.is_empty()).collect();
-    // The job's signals reach the program too, and we must outlive it.
-    for &signal in TERM_SIGNALS {
-        let _ = signal_hook::flag::register(signal, Arc::new(AtomicBool::new(false)));
-    }
     let mut command = Command::new(&program[0]);
     command.args(&program[1..]).envs(recording.variables()).env("LD_LIBRARY_PATH", path.join(":".as_ref()));
-    let ending = ending(command.status().map_err(Error::io(format!("run `{}`", program[0].display())))?);
+    let ending = ending(outlive(&mut command).map_err(Error::io(format!("run `{}`", program[0].display())))?);
     match recording.finish(ending, false) {
         _ if !recording.has_begun() => {
             status("Warning", "nothing was recorded: the program did not start a driver by the library path")
@@ -45,6 +42,27 @@ pub(crate) fn run(RecordArguments { output, level, bundle, program }: &RecordArg
         Ending::Signal(signal) => 128 + signal as u8,
         Ending::Fault { .. } => 1,
     }))
+}
+
+/// A terminal's signals reach the whole job. A supervisor may send SIGTERM to us alone, so that one is passed on.
+fn outlive(command: &mut Command) -> io::Result<ExitStatus> {
+    let is_told_to_end = Arc::new(AtomicBool::new(false));
+    for &signal in TERM_SIGNALS {
+        let flag = if signal == SIGTERM { Arc::clone(&is_told_to_end) } else { Arc::default() };
+        signal_hook::flag::register(signal, flag)?;
+    }
+    let mut child = command.spawn()?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        #[cfg(unix)]
+        if is_told_to_end.swap(false, Ordering::Relaxed) {
+            let _ =
+                rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::TERM);
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
 }
 
 fn ending(status: ExitStatus) -> Ending<'static> {

@@ -16,7 +16,7 @@ use crate::unused::Scope;
 pub(crate) fn run(arguments: &RunArguments, color: bool) -> Result<Exit, Error> {
     let RunArguments { program: words, check_profile, settings, reports } = arguments;
     let backends = choose_backends(settings.backend.as_deref())?;
-    reports.prepare(&[])?;
+    reports.prepare(&Vec::from_iter(words.iter().map(PathBuf::from)))?;
     let here = super::working_directory()?;
     let config = Config::find(&here, check_profile.as_deref())?;
     super::find_hardware(backends, &config)?;
@@ -40,7 +40,7 @@ pub(crate) fn run(arguments: &RunArguments, color: bool) -> Result<Exit, Error> 
     let built = folder.as_ref().map(|folder| folder.path().join(program.file_stem().unwrap_or_default()));
     if let Some(built) = &built {
         super::status("Compiling", &program.to_string_lossy());
-        nvcc::compile(&sources, built, nvcc::Target::new(backends, settings.device))?;
+        nvcc::compile(&sources, built, nvcc::Target::new(backends, job.options().device))?;
     }
     let start = Start {
         program: built.unwrap_or(program.into()),

@@ -15,7 +15,7 @@ use crate::schedule::{self, Task};
 use crate::suite::Test;
 use crate::terminal::Terminal;
 use crate::unused::Scope;
-use crate::{cargo, nvcc, suite};
+use crate::{cargo, suite};
 
 /// What is to come of the findings.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub(crate) fn run(arguments: &TestArguments, purpose: Purpose, color: bool) -> R
         // The sanitizer has to wait for the build, which tells whose configuration may name it.
         Gpus::find(&Search::new(&|name| std::env::var_os(name)))?;
     }
-    let build = cargo::build(&selection.cargo, nvcc::Target::new(backends, settings.device), color)?;
+    let build = cargo::build(selection, backends, settings.device, color)?;
     let suite = suite::select(&build, selection)?;
     let tasks = suite.tests.iter().flat_map(|test| backends.iter().map(move |&backend| (test, backend)));
     let tasks: Vec<_> = tasks.map(|(test, backend)| task(test, backend, arguments, purpose)).collect();

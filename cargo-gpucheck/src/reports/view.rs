@@ -15,6 +15,7 @@ pub(crate) struct View<'a> {
     /// Where the report's paths start.
     pub(super) top: &'a Path,
     sources: RefCell<Sources>,
+    has_several_backends: bool,
 }
 
 /// One finding, however many tests had it.
@@ -26,7 +27,8 @@ pub(super) struct Bug<'a> {
 
 impl<'a> View<'a> {
     pub(crate) fn new(report: &'a Report, error: Option<String>, top: &'a Path) -> Self {
-        Self { report, error, top, sources: RefCell::new(Sources::confined_to(top)) }
+        let has_several_backends = report.tests.array_windows().any(|[a, b]| a.backend != b.backend);
+        Self { report, error, top, sources: RefCell::new(Sources::confined_to(top)), has_several_backends }
     }
 
     /// New errors first, then new warnings, then the rest.
@@ -51,8 +53,7 @@ impl<'a> View<'a> {
 
     /// As in "demo (reduce) sums_one_block [sim]", with the backend only where the report has several.
     pub(super) fn name(&self, test: &TestReport) -> String {
-        let is_mixed = self.report.tests.iter().take(2).any(|other| other.backend != test.backend);
-        if is_mixed { format!("{} [{}]", test.full_name(), test.backend) } else { test.full_name() }
+        if self.has_several_backends { format!("{} [{}]", test.full_name(), test.backend) } else { test.full_name() }
     }
 
     /// As in "found by A and 2 more tests".

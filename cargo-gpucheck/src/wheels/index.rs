@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
 use super::curl::{self, Failure};
 use super::settings::Place;
 use super::{Settings, Wheel};
@@ -64,12 +66,8 @@ fn as_url(address: &str) -> String {
         return address.to_owned();
     }
     let path = std::path::absolute(address).unwrap_or_else(|_| address.into());
-    let encoded = path.as_os_str().as_encoded_bytes().iter().map(|&byte| match byte {
-        b'/' | b'.' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    });
-    format!("file://{}", encoded.collect::<String>())
+    const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.');
+    format!("file://{}", percent_encode(path.as_os_str().as_encoded_bytes(), IN_PATH))
 }
 
 fn link_to(file: &str, html: &str) -> Option<String> {

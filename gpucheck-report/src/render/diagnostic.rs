@@ -101,8 +101,10 @@ impl Diagnostics<'_> {
                     continue;
                 }
             };
-            let known =
-                excerpts.iter().position(|e| e.file.shown_path == file.shown_path && e.first_line == first_line);
+            let known = excerpts.iter().position(|known| {
+                (known.first_line, &known.file.shown_path, &known.file.text)
+                    == (first_line, &file.shown_path, &file.text)
+            });
             let at = known.unwrap_or_else(|| {
                 excerpts.push(Excerpt { file, first_line, marks: Vec::new() });
                 excerpts.len() - 1

@@ -20,8 +20,7 @@ impl Sources {
             let (Some(file), Some(own)) = (&file, own.filter(is_current)) else { return name(place, 1) };
             place.path = relative(&file.path, top);
             place.text = Some(own.chars().take(MAX_TEXT).collect());
-            // A brace in the first column ends the function before.
-            let function = lines.iter().rev().skip(1).take_while(|line| !line.starts_with('}'));
+            let function = lines[function_start(&lines)..lines.len() - 1].iter();
             name(place, 1 + function.filter(|line| words(line) == words(own)).count())
         };
         *signature = locations.iter_mut().map(&mut resolve).collect();
@@ -38,6 +37,30 @@ impl Sources {
         let file = self.find(recorded, roots, None)?;
         relative(&file.path, top).or_else(|| file.path.to_str().map(str::to_owned))
     }
+}
+
+/// The line at which the function around the last of these lines opens.
+///
+/// Of the braces that are still open, a function's is the outermost with a parenthesis before it. A `namespace`, a `mod`
+/// or an `impl` has none.
+fn function_start(lines: &[&str]) -> usize {
+    let (mut open, mut outside, mut has_parenthesis) = (Vec::new(), 0, false);
+    for (index, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim_start().starts_with('#')) {
+        // This makes up for braces in strings and comments.
+        if line.starts_with('}') && index + 1 < lines.len() {
+            (open, outside) = (Vec::new(), index + 1);
+        }
+        for letter in code_of(line).chars().take(MAX_TEXT) {
+            match letter {
+                '(' => has_parenthesis = true,
+                '{' => open.push(std::mem::take(&mut has_parenthesis).then_some(index)),
+                '}' if index + 1 < lines.len() => (_, has_parenthesis) = (open.pop(), false),
+                ';' if line.trim_end().ends_with(';') => has_parenthesis = false,
+                _ => {}
+            }
+        }
+    }
+    open.into_iter().flatten().next().unwrap_or(outside)
 }
 
 /// Generated code can have lines of any length.
@@ -91,6 +114,15 @@ mod tests {
         assert_eq!(signature(before, &[2, 3]), ["k.cu: a[i] = 1;", "k.cu: x = a[j];"]);
         assert_eq!(signature(after, &[7, 5]), signature(before, &[2, 3]));
         assert_eq!(signature(before, &[4]), ["k.cu: a[i] = 1; (2)"]);
+    }
+
+    #[test]
+    fn a_twin_line_in_another_function_of_a_namespace_does_not_count() {
+        let function = |name: &str| {
+            format!("  void {name}(int *a)\n  {{\n    if (a) {{ f(); }}\n    *a = 1;\n    *a = 1;\n  }}\n")
+        };
+        let source = format!("namespace app {{\n{}{}}}", function("other"), function("k"));
+        assert_eq!(signature(&source, &[11, 12]), ["k.cu: *a = 1;", "k.cu: *a = 1; (2)"]);
     }
 
     #[test]

@@ -16,7 +16,7 @@ use super::libraries::{check_environment, hardware_environment, native_environme
 use super::process::Supervision;
 use super::verdict::{Ending, Judge, Observed};
 use super::{
-    BACKEND_VARIABLE, Config, Error, Journal, Options, Override, Start, TEST_VARIABLE, folder, hardware, replay, review,
+    BACKEND_VARIABLE, Config, Error, Journal, Options, Override, Start, TEST_VARIABLE, folder, hardware, rerun, review,
 };
 use crate::body::{Body, OUTPUT_START};
 
@@ -45,7 +45,14 @@ pub struct Job {
     /// The recorder's variables. With any, it runs in front of the simulator.
     pub recorder: Vec<(&'static str, OsString)>,
     /// The program replays a capture, so the paths in its findings are not to be trusted.
-    pub is_of_capture: bool,
+    pub recorded: Option<Recorded>,
+}
+
+/// What a capture says of the run that made it.
+#[derive(Clone, Copy)]
+pub struct Recorded {
+    pub is_cut_off: bool,
+    pub has_failed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +78,7 @@ impl Subject {
 impl Job {
     /// One that belongs to no package, with no flags.
     pub fn new(name: String, subject: Subject, backend: Backend, config: Arc<Config>) -> Self {
-        let (package, target, flags, roots, coverage, records_baseline, selection, recorder, is_of_capture) =
+        let (package, target, flags, roots, coverage, records_baseline, selection, recorder, recorded) =
             Default::default();
         Self {
             package,
@@ -86,7 +93,7 @@ impl Job {
             records_baseline,
             selection,
             recorder,
-            is_of_capture,
+            recorded,
         }
     }
 
@@ -104,6 +111,22 @@ impl Job {
             spec.skip.extend_from_slice(&rule.skip);
         }
         job
+    }
+
+    /// From the flags, else the attribute, else the file.
+    pub fn options(&self) -> Options {
+        let configured =
+            self.overrides().fold(self.config.options.clone(), |weaker, rule| rule.options.clone().or(weaker));
+        self.flags.clone().or(Options::of_attribute(self.subject.spec())).or(configured)
+    }
+
+    fn checkers(&self) -> Vec<Checker> {
+        let chosen = self.options().checkers;
+        let is_on = |checker: &Checker| {
+            chosen.as_ref().is_none_or(|chosen| chosen.0.contains(checker))
+                || self.subject.spec().expect.iter().any(|pattern| pattern.what.checker() == *checker)
+        };
+        Checker::OPTIONAL.into_iter().filter(is_on).collect()
     }
 
     pub fn is_skipped(&self) -> bool {
@@ -125,15 +148,9 @@ impl Job {
         if let Some(reason) = spec.skipped_on(self.backend) {
             return Ok(self.skip(reason));
         }
-        let configured =
-            self.overrides().fold(self.config.options.clone(), |weaker, rule| rule.options.clone().or(weaker));
-        let options = self.flags.clone().or(Options::of_attribute(spec)).or(configured);
-        let is_on = |checker: &Checker| {
-            options.checkers.as_ref().is_none_or(|chosen| chosen.0.contains(checker))
-                || spec.expect.iter().any(|pattern| pattern.what.checker() == *checker)
-        };
+        let options = self.options();
         let mut settings = Settings {
-            checkers: Checker::OPTIONAL.into_iter().filter(is_on).collect(),
+            checkers: self.checkers(),
             seed: options.seed.unwrap_or(0),
             on_fault: options.on_fault.unwrap_or_default(),
             device: options.device.map(|device| device.0),
@@ -155,11 +172,14 @@ impl Job {
                     self.observe(start, start.command(), folder.path(), &mut settings, options.timeout, interrupt)?;
                 Observed { journals: Journal::of_all_processes(folder.path()), ..observed }
             };
-            let command = (!self.is_of_capture).then(|| replay::command(self, settings.seed, schedules > 1));
+            let command = self.recorded.is_none().then(|| rerun::command(self, settings.seed, schedules > 1));
             if !judge.add(observed, settings.seed, command.as_deref()) {
                 break;
             }
             settings.seed = settings.seed.wrapping_add(1);
+        }
+        if let Some(recorded) = self.recorded {
+            judge.compare_with(recorded);
         }
         let mut report = TestReport { duration_ms: milliseconds(started.elapsed()), ..judge.finish() };
         review::coverage(self, &mut report.coverage);
@@ -169,8 +189,8 @@ impl Job {
     /// The verdict on a run that somebody else made under compute-sanitizer.
     pub fn judge_saved(&self, log: Log) -> TestReport {
         let (job, review) = (self.overridden(), |findings: &mut [Finding]| review::findings(self, findings));
-        let mut judge = Judge::new(&job.subject, Checker::OPTIONAL.to_vec(), &review, self.blank_report());
-        judge.add(hardware::of_saved_log(log), 0, None);
+        let mut judge = Judge::new(&job.subject, job.checkers(), &review, self.blank_report());
+        judge.add(hardware::of_saved_log(log, &job.checkers()), 0, None);
         judge.finish()
     }
 

@@ -191,7 +191,11 @@ mod platform {
     pub(super) fn create_private(folder: &Path) -> io::Result<()> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let (entry, target) = (fs::symlink_metadata(folder)?, fs::metadata(folder)?);
-        if entry.uid() != user() || target.uid() != user() || target.mode() & 0o002 != 0 {
+        // SAFETY: `getegid` has no preconditions.
+        let is_own_group = target.gid() == unsafe { libc::getegid() };
+        // Many systems give each user a group of their own, and let it write.
+        let others = if is_own_group { 0o002 } else { 0o022 };
+        if entry.uid() != user() || target.uid() != user() || target.mode() & others != 0 {
             return Err(io::Error::other("another user can write there"));
         }
         Ok(())

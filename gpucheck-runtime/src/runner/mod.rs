@@ -5,6 +5,7 @@
 #![allow(missing_docs)]
 
 mod capture;
+mod children;
 mod config;
 mod error;
 mod folder;
@@ -16,24 +17,24 @@ mod nvrtc;
 mod options;
 mod output;
 mod process;
-mod replay;
+mod rerun;
 mod review;
 mod start;
 mod verdict;
 
 pub use capture::play_capture;
-pub use config::{Allow, Baseline, Config, Entry, Override, project_root, repository_top};
+pub use config::{Allow, Baseline, Config, Entry, Override, repository_top};
 pub use error::Error;
 pub use hardware::{Gpus, Hardware, Sanitizer};
-pub use job::{Job, Subject};
+pub use job::{Job, Recorded, Subject};
 pub(crate) use journal::Journal;
 pub use libraries::{RECORDER_NAMES, build_environment, link_environment, load_environment, recorder_folder};
 pub use options::{Checkers, Device, Options, choose_backends};
-pub use replay::shell_word;
+pub use rerun::shell_word;
 pub use start::{Start, answer_of};
 
 /// Picks the backend under other runners, and tells a test's own process which one it is on.
-pub const BACKEND_VARIABLE: &str = "GPUCHECK_BACKEND";
+pub(crate) const BACKEND_VARIABLE: &str = "GPUCHECK_BACKEND";
 
 /// Names the test whose body this process was started to run.
 pub(crate) const TEST_VARIABLE: &str = "GPUCHECK_TEST";

@@ -12,7 +12,7 @@ const KEPT_AT_EACH_END: usize = 128 << 10;
 /// A process that left the test's group may hold the pipe open for ever.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
-pub(super) struct Capture {
+pub(super) struct Collector {
     kept: Arc<Mutex<Kept>>,
     closed: Receiver<()>,
 }
@@ -24,7 +24,7 @@ struct Kept {
     end: VecDeque<u8>,
 }
 
-impl Capture {
+impl Collector {
     pub(super) fn start(mut pipe: PipeReader) -> io::Result<Self> {
         let kept = Arc::new(Mutex::new(Kept::default()));
         let (open, closed) = mpsc::channel();

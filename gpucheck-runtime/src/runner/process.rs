@@ -7,13 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::output::Capture;
+use super::children;
+use super::output::Collector;
 
 /// From SIGTERM to SIGKILL.
 const TIME_TO_TERMINATE: Duration = Duration::from_secs(1);
-
-/// For a program's children, once it has ended.
-const TIME_TO_FINISH: Duration = Duration::from_secs(2);
 
 /// Between two looks at the limit and the interrupt.
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
@@ -34,7 +32,7 @@ pub(super) struct Finished {
     pub(super) stopped: bool,
     pub(super) elapsed: Duration,
     pub(super) output: String,
-    /// For each child of a program that had to be ended with it, whether that had loaded the driver.
+    /// For each child of a program that outlived it, whether that had loaded the driver.
     pub(super) leftovers: Vec<bool>,
 }
 
@@ -44,7 +42,7 @@ impl Supervision<'_> {
         if self.capture {
             let (reader, writer) = io::pipe()?;
             command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-            capture = Some(Capture::start(reader)?);
+            capture = Some(Collector::start(reader)?);
         }
         // Only the terminal's foreground group may read it, so an interactive program stays in the shell's job.
         let interactive = !self.capture && io::stdin().is_terminal();
@@ -64,8 +62,14 @@ impl Supervision<'_> {
             }
         }
         let (status, elapsed) = (child.wait()?, started.elapsed());
-        let leftovers = group.filter(|_| !self.capture && !stopped).map(|group| group.outlast()).unwrap_or_default();
-        Ok(Finished { leftovers, status, stopped, elapsed, output: capture.map(Capture::finish).unwrap_or_default() })
+        let leader = group.as_ref().map(|group| group.leader.id());
+        let left = if self.capture || stopped { Vec::new() } else { children::outlast(leader, self.folder) };
+        // Outside the group, one with no driver may be a server that is meant to stay.
+        #[cfg(unix)]
+        left.iter().filter(|it| it.has_driver).for_each(|it| signal(it.id.cast_signed(), libc::SIGKILL));
+        drop(group);
+        let leftovers = left.iter().map(|it| it.has_driver).collect();
+        Ok(Finished { leftovers, status, stopped, elapsed, output: capture.map(Collector::finish).unwrap_or_default() })
     }
 }
 
@@ -149,30 +153,6 @@ impl Group {
     }
 }
 
-impl Group {
-    /// Gives the other processes a moment to finish.
-    fn outlast(&self) -> Vec<bool> {
-        let (started, leader) = (Instant::now(), self.leader.id().to_string());
-        let has_driver = |process: std::fs::DirEntry| {
-            let status =
-                std::fs::read_to_string(process.path().join("stat")).ok().filter(|_| process.file_name() != *leader)?;
-            let [state, _, group, ..] = status.rsplit_once(") ")?.1.split(' ').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let maps = || std::fs::read_to_string(process.path().join("maps")).unwrap_or_default();
-            (group == leader && state != "Z").then(|| maps().contains("/libcuda.so"))
-        };
-        loop {
-            let others: Vec<bool> =
-                std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(has_driver).collect();
-            if others.is_empty() || started.elapsed() > TIME_TO_FINISH {
-                return others;
-            }
-            thread::sleep(LONGEST_PAUSE);
-        }
-    }
-}
-
 impl Drop for Group {
     fn drop(&mut self) {
         #[cfg(unix)]
@@ -191,6 +171,7 @@ fn terminate(_: &Child, _: Option<&Group>) {}
 
 #[cfg(unix)]
 fn signal(target: libc::pid_t, signal: libc::c_int) {
-    // SAFETY: `kill` touches no memory. Callers name a child that they have not reaped, or its group.
+    // SAFETY: `kill` touches no memory. Callers name a child that they have not reaped, its group, or a
+    // descendant that was alive a moment ago.
     unsafe { libc::kill(target, signal) };
 }

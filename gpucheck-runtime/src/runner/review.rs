@@ -14,7 +14,7 @@ thread_local! {
 }
 
 fn with_sources<T>(job: &Job, work: impl FnOnce(&mut Sources) -> T) -> T {
-    if job.is_of_capture { OF_CAPTURES.with_borrow_mut(work) } else { SOURCES.with_borrow_mut(work) }
+    if job.recorded.is_some() { OF_CAPTURES.with_borrow_mut(work) } else { SOURCES.with_borrow_mut(work) }
 }
 
 /// Comes after the attribute has had its say.

@@ -66,6 +66,7 @@ pub(crate) fn undefined_use(
             finding.related.insert(0, loaded)
         }
         finding.notes.insert(0, format!("the value comes from {memory}"));
+        finding.memory = Some(memory.clone());
     }
     finding.help.push("write every element before it is read: shared and local memory do not start as zeros".into());
     finding

@@ -87,6 +87,7 @@ impl Object<'_> {
     pub(super) fn annotate(&self, host: &mut dyn Host, finding: &mut Finding, offset: i64, bytes: u64) {
         let (object, offset) = self.narrowed(offset);
         object.annotate_whole(host, finding, offset, bytes);
+        finding.memory = Some(self.to_string());
     }
 
     /// The same, but with no regard to its pieces.

@@ -202,8 +202,23 @@ fn import_reads_coloured_text_and_the_xml_beside_it() {
     let (scratch, logs) = (tempfile::tempdir().unwrap(), checkout().join("gpucheck-sanitizer/tests/logs"));
     let [text, xml] = ["clean.txt", "global-write.xml"].map(|name| fs::read_to_string(logs.join(name)).unwrap());
     let coloured = text.replace("=========", "\x1b[31m=========\x1b[0m");
-    for (log, code) in [(coloured, 0), (text + &xml, 1)] {
+    for (log, code) in [(coloured, 0), (text.clone() + &xml[..xml.find("<record>").unwrap() + 12], 3), (text + &xml, 1)]
+    {
         fs::write(scratch.path().join("log"), log).unwrap();
         Outcome::of(clean_command(GPUCHECK).args(["import", "log"]).current_dir(&scratch)).exits(code);
+    }
+}
+
+#[test]
+fn import_goes_by_the_configuration_but_excuses_no_hazard_that_it_has_not_seen() {
+    let scratch = tempfile::tempdir().unwrap();
+    for (config, log, code) in [
+        ("checkers = ['memcheck']", "race-analysis.txt", 0),
+        ("severity.data-race = 'warning'", "race-analysis.txt", 0),
+        ("severity.data-race = 'warning'", "race-hazards.txt", 3),
+    ] {
+        fs::write(scratch.path().join("gpucheck.toml"), config).unwrap();
+        let log = sanitizer_logs_folder().join(log);
+        Outcome::of(clean_command(GPUCHECK).arg("import").arg(log).current_dir(&scratch)).exits(code);
     }
 }

@@ -146,3 +146,33 @@ fn a_baseline_hides_no_second_caller_of_a_helper() {
         "inlined here",
     );
 }
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn a_baselined_race_hides_no_unwritten_read_of_other_memory() {
+    let scratch = tempfile::tempdir().unwrap();
+    let gpucheck =
+        |arguments: &str| Outcome::of(clean_command(GPUCHECK).args(arguments.split(' ')).current_dir(&scratch));
+    let text = "__global__ void k(int *out, int *in) {\n __shared__ int t[64];\n\
+                t[threadIdx.x] = in[threadIdx.x];\n out[threadIdx.x] = t[63 - threadIdx.x];\n}\n\
+                int main(int words, char **) { int *a, *b; cudaMalloc(&a, 256); cudaMalloc(&b, 256);\n\
+                if (words == 1) cudaMemset(b, 1, 256); k<<<1, 64>>>(a, b); cudaFree(a); cudaFree(b); }";
+    fs::write(scratch.path().join("k.cu"), text).unwrap();
+    gpucheck("run --json report.json k.cu").exits(1).says("unwritten memory");
+    gpucheck("baseline --from report.json").exits(0).says("Recorded 1 finding");
+    gpucheck("run --schedules 4 k.cu").exits(0);
+    gpucheck("run k.cu unfilled").exits(1).says("reads global memory that nothing has written");
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn the_configured_device_is_compiled_for() {
+    let scratch = tempfile::tempdir().unwrap();
+    let text = "__global__ void k(int *a) {\n#if __CUDA_ARCH__ >= 900\n a[1] = 1;\n#endif\n}\n\
+                int main() { int *a; cudaMalloc(&a, 4); k<<<1, 1>>>(a); cudaFree(a); }";
+    fs::write(scratch.path().join("k.cu"), text).unwrap();
+    for (device, code) in [(75, 0), (90, 1)] {
+        fs::write(scratch.path().join("gpucheck.toml"), format!("device = 'sm_{device}'")).unwrap();
+        Outcome::of(clean_command(GPUCHECK).args(["run", "k.cu"]).current_dir(&scratch)).exits(code);
+    }
+}

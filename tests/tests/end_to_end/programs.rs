@@ -77,8 +77,34 @@ const STRAY: &str = "(sleep 60; echo survived) &";
 
 #[test]
 fn a_program_that_ends_leaves_nothing_behind() {
-    run("", STRAY).exits(3).says("was ended unchecked").never_says("survived");
+    run("", STRAY).exits(3).says("went unchecked").never_says("survived");
     run("", "(sleep 0.2; play store_past_end buggy) & play store_past_end fixed").exits(1);
+}
+
+#[test]
+fn a_child_that_leaves_the_group_is_still_waited_for() {
+    let child = r#"setsid sh -c 'sleep 0.2; "$PLAY" "$CASES/store_past_end.toml" buggy' >/dev/null 2>&1"#;
+    run("", &format!("{child} & play store_past_end fixed")).exits(1);
+}
+
+#[test]
+fn a_report_replaces_no_input_and_no_old_one_survives_behind_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let gpucheck = |words: &str| Outcome::of(clean_command(GPUCHECK).args(words.split(' ')).current_dir(&folder));
+    std::fs::write(folder.path().join("a.cu"), "text").unwrap();
+    gpucheck("run --json a.cu a.cu").exits(2).says("also an input");
+    assert_eq!(std::fs::read(folder.path().join("a.cu")).unwrap(), b"text");
+    std::os::unix::fs::symlink("a.cu", folder.path().join("link")).unwrap();
+    gpucheck("merge --json link absent.json").exits(2);
+    assert_eq!(std::fs::read(folder.path().join("a.cu")).unwrap(), b"");
+    gpucheck("--color never merge a.json").exits(2).says("`merge` comes before its options");
+}
+
+#[test]
+fn record_passes_sigterm_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let words = ["record", "--", "sh", "-c", "kill $PPID; exec sleep 60"];
+    Outcome::of(clean_command(GPUCHECK).args(words).current_dir(&folder)).exits(128 + libc::SIGTERM);
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::io;
 
 use gpucheck_capture::{Capture, Ending, Record, file};
 use gpucheck_report::spec::Spec;
-use gpucheck_report::{Backend, Checker, CheckerStatus, Finding, Status, TestReport, Unsupported};
-use gpucheck_runtime::__runner::{Checkers, Config, Device, Job, Options, Start, Subject};
+use gpucheck_report::{Backend, Checker};
+use gpucheck_runtime::__runner::{Checkers, Config, Device, Job, Options, Recorded, Start, Subject};
 
 use crate::cli::ReplayArguments;
 use crate::error::Error;
@@ -37,18 +37,18 @@ pub(crate) fn run(arguments: &ReplayArguments, color: bool) -> Result<Exit, Erro
         flags: Options { checkers, timeout: *timeout, seed: *seed, device: device(&capture), ..Options::default() },
         roots: sources.iter().cloned().collect(),
         coverage: reports.coverage(),
-        is_of_capture: true,
+        recorded: Some(Recorded {
+            is_cut_off: capture.is_cut_off,
+            has_failed: capture.ending() != Some(Ending::Exited(0)),
+        }),
         ..Job::new(path.to_string_lossy().into_owned(), Subject::Program(Spec::default()), Backend::Sim, config.clone())
     };
     let program = std::env::current_exe().map_err(Error::io("find this program"))?;
     let start = Start { program, arguments: vec![SUBCOMMAND.into(), frames.into()], ..Start::default() };
     let mut terminal = Terminal::for_capture(color);
-    let (mut report, error) =
-        schedule::run(&[&Task { job: job.clone(), start: &start, ignored: None }], 1, None, |_: Event<'_>| {});
-    for test in &mut report.tests {
-        add_doubts(test, &capture);
-        terminal.finished(test, &job.roots);
-    }
+    let task = Task { job, start: &start, ignored: None };
+    let (report, error) = schedule::run(&[&task], 1, None, |_: Event<'_>| {});
+    report.tests.iter().for_each(|test| terminal.finished(test, &task.job.roots));
     super::conclude(&report, error, terminal, reports, if sources.is_some() { &config.top } else { &nowhere })
 }
 
@@ -65,21 +65,4 @@ fn device(capture: &Capture<'_>) -> Option<Device> {
         _ => None,
     });
     (capability? == 90).then_some(Device(90))
-}
-
-/// A recorded failure that the replay does not explain is never a pass.
-fn add_doubts(test: &mut TestReport, capture: &Capture<'_>) {
-    let is_explained = capture.ending() == Some(Ending::Exited(0)) || test.findings.iter().any(Finding::is_new_error);
-    let doubts = [
-        (capture.is_cut_off, "the end of the capture, which is cut off"),
-        (!is_explained, "why the recorded process failed: the replay shows no cause"),
-    ];
-    for (_, what) in doubts.into_iter().filter(|(is_true, _)| *is_true) {
-        test.unsupported.push(Unsupported::new(what));
-        test.checkers.values_mut().filter(|it| **it == CheckerStatus::Pass).for_each(|it| *it = CheckerStatus::Unknown);
-        if test.status != Status::Fail {
-            test.status = Status::Unsupported;
-            test.reasons.push(what.to_owned());
-        }
-    }
 }

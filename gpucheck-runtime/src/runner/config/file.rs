@@ -19,7 +19,8 @@ pub(super) fn parse(text: &str, folder: &Path, profile: Option<&str>) -> Result<
         Config { folder: Some(folder.to_owned()), profile: profile.map(str::to_owned), ..Config::default() };
     file.add_to(&mut config, folder);
     if let Some(name) = profile {
-        let known: String = file.profile.keys().map(|known| format!(", only `{known}`")).collect();
+        let known = Vec::from_iter(file.profile.keys().map(String::as_str)).join("`, `");
+        let known = if known.is_empty() { known } else { format!(", only `{known}`") };
         file.profile
             .get_mut(name)
             .ok_or_else(|| format!("there is no `[profile.{name}]`{known}"))?

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::baseline::{Baseline, Entry};
 pub use self::rules::{Allow, Override};
-use super::{Error, Options};
+use super::{Device, Error, Options};
 
 const PROFILE_VARIABLE: &str = "GPUCHECK_PROFILE";
 
@@ -27,7 +27,7 @@ const PROFILE_VARIABLE: &str = "GPUCHECK_PROFILE";
 pub struct Config {
     /// The folder of `gpucheck.toml`, if there is one.
     pub folder: Option<PathBuf>,
-    /// See [`project_root`] and [`repository_top`].
+    /// See `project_root` and [`repository_top`].
     pub root: PathBuf,
     pub top: PathBuf,
     pub profile: Option<String>,
@@ -44,7 +44,7 @@ pub struct Config {
 impl Config {
     pub const FILE_NAME: &str = "gpucheck.toml";
 
-    /// Reads the nearest file from `folder` up to its [`project_root`]. With no profile, `GPUCHECK_PROFILE` names it.
+    /// Reads the nearest file from `folder` up to its `project_root`. With no profile, `GPUCHECK_PROFILE` names it.
     pub fn find(folder: &Path, profile: Option<&str>) -> Result<Arc<Self>, Error> {
         let from_variable = env::var(PROFILE_VARIABLE).ok().filter(|name| !name.is_empty());
         let (profile, root) = (profile.or(from_variable.as_deref()), project_root(folder));
@@ -61,15 +61,20 @@ impl Config {
         let baseline = read(&root.join(Baseline::FILE_NAME), Baseline::parse)?.unwrap_or_default();
         Ok(Arc::new(Self { root: root.to_owned(), top: repository_top(folder).to_owned(), baseline, ..config }))
     }
+
+    /// For the tests that no override speaks of.
+    pub fn device(&self) -> Option<Device> {
+        self.options.device
+    }
 }
 
 /// The nearest folder at or above this one that holds a workspace's lock file or a repository, else the folder itself.
-pub fn project_root(folder: &Path) -> &Path {
+fn project_root(folder: &Path) -> &Path {
     let is_root = |above: &&Path| ["Cargo.lock", ".git"].iter().any(|name| above.join(name).exists());
     folder.ancestors().find(is_root).unwrap_or(folder)
 }
 
-/// Where the paths in reports start: the top of the repository, else the [`project_root`].
+/// Where the paths in reports start: the top of the repository, else the `project_root`.
 pub fn repository_top(folder: &Path) -> &Path {
     folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or_else(|| project_root(folder))
 }

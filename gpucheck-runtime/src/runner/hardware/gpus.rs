@@ -44,7 +44,7 @@ impl Gpus {
         Ok(Self(visible))
     }
 
-    pub fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.0.len()
     }
 

@@ -30,8 +30,8 @@ const SECOND_OPINION_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Hardware {
-    pub sanitizer: Sanitizer,
-    pub gpus: Gpus,
+    sanitizer: Sanitizer,
+    gpus: Gpus,
 }
 
 impl Hardware {
@@ -118,7 +118,6 @@ fn with_log(
         log
     });
     observed.output.lines().for_each(|line| log.note_output(line));
-    log.findings.retain(|finding| finding.kind.is_always_on() || checkers.contains(&finding.checker));
     if log.printed >= PRINT_LIMIT {
         log.doubts.push(Unsupported::new(format!("compute-sanitizer stopped after {PRINT_LIMIT} records")));
     }
@@ -137,13 +136,13 @@ fn with_log(
         _ => Ending::Exited(0),
     };
     observed.exit_code = if let Ending::Exited(code) = observed.ending { Some(code) } else { None };
-    observed.journals = journal(log).into_iter().collect();
+    observed.journals = journal(log, checkers).into_iter().collect();
     nvrtc::complete(&mut observed.journals, folder);
     Ok(observed)
 }
 
 /// What a saved log says, as if we had made the run.
-pub(super) fn of_saved_log(mut log: Log) -> Observed {
+pub(super) fn of_saved_log(mut log: Log, checkers: &[Checker]) -> Observed {
     let (ending, exit_code) = match log.target {
         Target::Failed => (Ending::Failed, None),
         Target::Crashed => (Ending::Crashed("a signal".to_owned()), None),
@@ -152,12 +151,13 @@ pub(super) fn of_saved_log(mut log: Log) -> Observed {
     };
     log.doubts.extend((log.target == Target::Missing).then(|| Unsupported::new("the program to check did not exist")));
     let unwatched = Checker::OPTIONAL.into_iter().filter(|checker| !log.checkers.contains(checker)).collect();
-    let journals = journal(log).into_iter().collect();
+    let journals = journal(log, checkers).into_iter().collect();
     Observed { exit_code, journals, unwatched, ..Observed::new(ending, Body::Returned) }
 }
 
 /// None if there was nothing for the tool to watch.
-fn journal(log: Log) -> Option<Journal> {
+fn journal(mut log: Log, checkers: &[Checker]) -> Option<Journal> {
+    log.findings.retain(|finding| finding.kind.is_always_on() || checkers.contains(&finding.checker));
     let is_empty = log.target == Target::NeverCalledCuda && log.findings.is_empty() && log.doubts.is_empty();
     let unprinted = format!("compute-sanitizer counted {} more than it printed", plural(log.unprinted, "error"));
     (!is_empty).then(|| Journal {

@@ -38,6 +38,7 @@ impl Observed {
     pub(super) fn stopped_early(&self, subject: &Subject) -> bool {
         matches!(self.body, Body::Panicked(_) | Body::Misused(_))
             || !matches!(self.ending, Ending::Exited(_) | Ending::Failed)
+            || self.leftovers.contains(&true)
             || (subject.is_program() && self.exit_code.is_some_and(tells_of_panic_or_signal))
     }
 

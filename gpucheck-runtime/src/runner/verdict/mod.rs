@@ -17,7 +17,7 @@ use gpucheck_report::{
 use gpucheck_sanitizer::sight;
 
 pub(super) use self::ending::Ending;
-use super::{Journal, Subject};
+use super::{Journal, Recorded, Subject};
 use crate::body::Body;
 
 /// One run of one schedule.
@@ -29,7 +29,7 @@ pub(super) struct Observed {
     pub(super) body: Body,
     pub(super) journals: Vec<Journal>,
     pub(super) output: String,
-    /// For each child that was ended with the program, whether it had loaded the driver.
+    /// For each child that outlived the program, whether it had loaded the driver.
     pub(super) leftovers: Vec<bool>,
     /// The body's own record tells how the process ended.
     pub(super) is_gpu_test: bool,
@@ -121,6 +121,19 @@ impl<'a> Judge<'a> {
             self.report.notes.extend(replay);
         }
         go_on && self.reached_driver
+    }
+
+    /// A recorded failure that the replay does not explain is never a pass.
+    pub(super) fn compare_with(&mut self, Recorded { is_cut_off, has_failed }: Recorded) {
+        let doubts = [
+            (is_cut_off, "the end of the capture, which is cut off"),
+            (
+                has_failed && self.errors().next().is_none(),
+                "why the recorded process failed: the replay shows no cause",
+            ),
+        ];
+        let doubts = doubts.into_iter().filter(|(is_true, _)| *is_true);
+        self.report.unsupported.extend(doubts.map(|(_, what)| Unsupported::new(what)));
     }
 
     pub(super) fn finish(mut self) -> TestReport {
@@ -240,8 +253,13 @@ impl<'a> Judge<'a> {
         } else if !observed.leftovers.is_empty() {
             extend_once(
                 &mut self.report.notes,
-                ["a child process outlived the program, and was ended unchecked".to_owned()],
+                ["a child process outlived the program, and went unchecked".to_owned()],
             );
+        }
+        // A GPU might have finished that kernel, and then run the rest.
+        let is_excused = |found: &Finding| !found.is_new_error() && found.disposition != Disposition::Expected;
+        if findings.iter().any(|found| found.kind == Kind::Timeout && is_excused(found)) {
+            doubts.push(Unsupported::new("a kernel was ended by a `timeout`, so nothing after it was checked"));
         }
         if observed.ending == Ending::Interrupted {
             doubts.push(Unsupported::new("the run was interrupted"));
@@ -306,7 +324,9 @@ fn leak_from_tally(journal: &Journal) -> Finding {
     let (count, bytes) = (journal.tally.live_allocations, journal.tally.live_bytes);
     let message =
         format!("the process ended without freeing {} in {}", plural(bytes, "byte"), plural(count, "allocation"));
-    let note = "it ran no exit handlers, so the lines that allocated are not known".to_owned();
+    let note =
+        "it ran no exit handlers, as after `_exit` or a signal to a child, so the lines that allocated are not known"
+            .to_owned();
     Finding { count, notes: vec![note], ..Finding::new(Kind::Leak, message) }
 }
 

@@ -177,3 +177,16 @@ fn one_bug_in_two_processes_is_one_finding() {
     let report = check(&Subject::Program(Spec::default()), [observed], Status::Fail, "data-race");
     assert_eq!((report.findings.len(), report.findings[0].count, report.launches), (1, 2, 2));
 }
+
+#[test]
+fn an_allowed_timeout_does_not_pass_what_never_ran() {
+    let subject = Subject::GpuTest(Spec { allow: vec![Pattern::new(What::Kind(Kind::Timeout))], ..Spec::default() });
+    check(&subject, [run(&[Kind::Timeout])], Status::Unsupported, "nothing after it was checked");
+}
+
+#[test]
+fn a_child_that_we_ended_has_not_leaked() {
+    let killed = with(run(&[]), |journal| (journal.exited, journal.tally.live_allocations) = (false, 1));
+    let observed = Observed { leftovers: vec![true], ..killed };
+    check(&Subject::Program(Spec::default()), [observed], Status::Unsupported, "outlived");
+}
