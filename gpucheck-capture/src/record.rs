@@ -86,7 +86,7 @@ pub enum Record<'a> {
     Gap {
         what: &'a str,
     },
-    /// Last in a file that the recorder sealed, and in each part of one that it did not.
+    /// Last in a file that the recorder sealed. One that it did not seal has it too, wherever it was written.
     End,
 }
 

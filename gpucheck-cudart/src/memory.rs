@@ -106,6 +106,7 @@ pub(crate) fn fill_volume(
     Extent([width, rows, layers]): Extent,
     stream: Option<u64>,
 ) -> Result {
+    let layers = if width == 0 || rows == 0 { layers.min(1) } else { layers };
     (0..layers).map(|layer| to.address.wrapping_add(to.pitch.wrapping_mul(to.rows).wrapping_mul(layer))).try_for_each(
         |start| match stream {
             None => cu!(cuMemsetD2D8_v2(start, to.pitch, value, width, rows)),

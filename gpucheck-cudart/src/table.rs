@@ -15,6 +15,18 @@ fn version() -> i32 {
 }
 
 exports! {
+    plain, |default_flags|
+    [cudaGetDriverEntryPoint = 0, cudaGetDriverEntryPoint_ptsz = PER_THREAD] (name: u64, out: u64, flags: u64, status: u64)
+        => cu!(cuGetProcAddress_v2(name, out, version(), if flags == 0 { default_flags } else { flags }, status))?;
+    [cudaGetDriverEntryPointByVersion = 0, cudaGetDriverEntryPointByVersion_ptsz = PER_THREAD]
+        (name: u64, out: u64, version: i32, flags: u64, status: u64)
+        => cu!(cuGetProcAddress_v2(name, out, version, if flags == 0 { default_flags } else { flags }, status))?;
+}
+
+/// `cudaEnablePerThreadDefaultStream`.
+const PER_THREAD: u64 = 2;
+
+exports! {
     plain, |has_old_layout|
     [cudaRuntimeGetVersion] (out: Ptr<i32>) => out.set(version())?;
     [cudaDriverGetVersion] (out: u64) => cu!(cuDriverGetVersion(out))?;
@@ -27,11 +39,6 @@ exports! {
     [cudaDeviceReset, cudaThreadExit] () => cu!(cuDevicePrimaryCtxReset_v2(current()?.1))?;
     [cudaGetDeviceProperties = is_cuda_12(), cudaGetDeviceProperties_v2 = true] (out: Ptr<u8>, device: i32)
         => properties::of_device(out, device, has_old_layout)?;
-    [cudaGetDriverEntryPoint, cudaGetDriverEntryPoint_ptsz] (name: u64, out: u64, flags: u64, status: u64)
-        => cu!(cuGetProcAddress_v2(name, out, version(), flags, status))?;
-    [cudaGetDriverEntryPointByVersion, cudaGetDriverEntryPointByVersion_ptsz]
-        (name: u64, out: u64, version: i32, flags: u64, status: u64)
-        => cu!(cuGetProcAddress_v2(name, out, version, flags, status))?;
     [__cudaPopCallConfiguration] (grid: Ptr<Dim3>, block: Ptr<Dim3>, shared: Ptr<u64>, stream: Ptr<u64>)
         => launch::pop(grid, block, shared, stream)?;
     // Generated code keeps this for good, and has no way to show an error. So the kernel is found at each launch.

@@ -1,4 +1,4 @@
-//! Handles: numbers that name a kind of object and its generation, and that we never follow as pointers.
+//! Handles: numbers that name a kind of object and its serial number, and that we never follow as pointers.
 //!
 //! No number is given out twice, so a stale handle cannot come to mean a newer object.
 
@@ -10,7 +10,7 @@ use crate::error::{Code, Error, Result};
 
 const KIND_SHIFT: u32 = 40;
 /// Handles look like aligned pointers, for clients that keep tags in the low bits.
-const GENERATION_STEP: u64 = 16;
+const SERIAL_STEP: u64 = 16;
 
 pub(crate) trait Object {
     const KIND: Kind;
@@ -66,7 +66,7 @@ impl<T: Object> Table<T> {
 
     pub(crate) fn insert(&mut self, object: T) -> Handle<T> {
         let handle = Handle::from_number(self.next);
-        self.next += GENERATION_STEP;
+        self.next += SERIAL_STEP;
         self.objects.insert(handle.0, object);
         handle
     }
@@ -112,7 +112,7 @@ impl<T: Object> Table<T> {
 fn bad_handle(code: Code, noun: &str, number: u64, given_out: std::ops::Range<u64>) -> Error {
     if number == 0 {
         code.misuse(format!("the {noun} is null"), format!("check that the call that makes the {noun} succeeded"))
-    } else if given_out.contains(&number) && number.is_multiple_of(GENERATION_STEP) {
+    } else if given_out.contains(&number) && number.is_multiple_of(SERIAL_STEP) {
         let help = format!("keep the {noun}, and whatever owns it, alive until its last use");
         code.misuse(format!("the {noun} has been destroyed"), help)
     } else {

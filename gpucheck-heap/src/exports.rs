@@ -64,8 +64,8 @@ unsafe extern "C" fn posix_memalign(out: *mut Pointer, align: usize, bytes: usiz
     // SAFETY: the caller's own call, passed on. Success has filled `out`.
     unsafe {
         let status = (next.posix_memalign)(out, align, bytes);
-        if status == 0 && next.is_c_library {
-            BLOCKS.insert(Block { start: (*out).addr(), bytes });
+        if status == 0 {
+            noting(bytes, 0, |_| *out);
         }
         status
     }

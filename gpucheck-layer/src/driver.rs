@@ -98,10 +98,6 @@ impl<T: Copy> Ptr<T> {
         if self.is_null() { self } else { Self(self.0.wrapping_add(index)) }
     }
 
-    pub fn cast<U>(self) -> Ptr<U> {
-        Ptr(self.0.cast())
-    }
-
     pub fn is_null(self) -> bool {
         self.0.is_null()
     }

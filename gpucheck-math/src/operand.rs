@@ -101,7 +101,7 @@ pub(crate) fn run<const N: usize>(
     function: impl Fn(&mut [Values; N]) + Send + Sync + 'static,
 ) -> Result {
     let on_device: Vec<_> = operands.iter().filter_map(Operand::on_device).collect();
-    compute(stream, &on_device, move |buffers| {
+    let work = move |buffers: &mut [Buffer]| {
         let mut buffers = buffers.iter_mut();
         let mut buffers = operands.map(|operand| operand.on_device().and_then(|_| buffers.next()));
         let mut values = std::array::from_fn(|index| load(&operands[index], buffers[index].as_deref_mut()));
@@ -109,7 +109,13 @@ pub(crate) fn run<const N: usize>(
         for ((operand, buffer), values) in operands.iter().zip(buffers).zip(values) {
             store(operand, buffer, values);
         }
-    })?;
+    };
+    // A generator for the host uses no stream, and a wait here would order work that a GPU leaves unordered.
+    if on_device.is_empty() {
+        work(&mut []);
+        return Ok(());
+    }
+    compute(stream, &on_device, work)?;
     let host_waits = operands.iter().any(|operand| matches!(operand.home, Home::Host { .. }));
     if host_waits { cu!(cuStreamSynchronize(stream)) } else { Ok(()) }
 }

@@ -5,6 +5,8 @@
 use std::io::Read;
 
 pub const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+/// What nvcc wraps around a fatbin: this number, a version, and a pointer to it.
+pub const WRAPPER: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
 pub const HEADER_BYTES: u64 = 16;
 
 const ENTRY_HEADER_BYTES: u64 = 64;

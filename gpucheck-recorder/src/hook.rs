@@ -33,7 +33,10 @@ impl Hook {
             "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary" | "cuLibraryLoadData" => {
                 after(Recorder::load_image)
             }
-            "cuModuleUnload" | "cuLibraryUnload" => before(|it, call| it.unload(call.words[0])),
+            "cuModuleUnload" | "cuLibraryUnload" => before(|it, call| {
+                it.wait(Wait::All);
+                it.unload(call.words[0])
+            }),
             "cuLibraryGetModule" => after(|it, call| it.modules.alias(call.target(0), call.words[1])),
             "cuModuleGetFunction" => after(|it, call| it.name_kernel(call, false)),
             "cuLibraryGetKernel" => after(|it, call| it.name_kernel(call, true)),
@@ -74,6 +77,9 @@ impl Hook {
                 after(|it, call| it.wait_for_stream(call))
             }
             "cuEventSynchronize" | "cuEventQuery" => after(|it, call| it.wait(Wait::Event(call.words[0]))),
+            "cuEventElapsedTime" | "cuEventElapsedTime_v2" => {
+                after(|it, call| call.words[1..3].iter().for_each(|&event| it.wait(Wait::Event(event))))
+            }
             "cuEventRecord" | "cuEventRecordWithFlags" => after(|it, call| it.record_event(call)),
             "cuStreamWaitEvent" => after(|it, call| {
                 it.in_stream(call, call.words[0], |stream| Record::WaitForEvent { event: call.words[1], stream })

@@ -13,8 +13,6 @@ use crate::system;
 
 /// Of all the PTX that is kept at one time.
 const MAX_PTX_BYTES: usize = 256 << 20;
-/// What nvcc wraps around a fatbin: this number, a version, and a pointer to it.
-const WRAPPER: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
 
 #[derive(Default)]
 pub(crate) struct Modules {
@@ -70,7 +68,7 @@ impl Recorder {
 
     pub(crate) fn load_image(&mut self, call: &Call) {
         let (mut start, head) = (call.words[1], text(call.words[1]));
-        if head.starts_with(&WRAPPER) {
+        if head.starts_with(&fatbin::WRAPPER) {
             start = read(start + 8).unwrap_or(0);
         } else if !head.starts_with(&fatbin::MAGIC) {
             return self.load(call.target(0), head);

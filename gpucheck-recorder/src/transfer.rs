@@ -78,11 +78,7 @@ impl Recorder {
                 (0..layers * rows).for_each(|row| contents.extend(bytes(start(row / rows, row % rows), width)));
             }
         }
-        // A failure with both sides in bounds did nothing, and must not be replayed as if it had.
-        let fits = |side: &Side| {
-            self.memory.find(side.address).is_some_and(|it| span(side, extent).end <= it.address + it.bytes)
-        };
-        if !has_succeeded && to.iter().chain(&from).all(fits) {
+        if !has_succeeded && to.iter().chain(&from).all(|side| self.is_in_bounds(side, extent)) {
             return;
         }
         let stack = self.stack();
@@ -96,7 +92,12 @@ impl Recorder {
         }
     }
 
-    pub(crate) fn fill(&mut self, call: &Call, _has_succeeded: bool) {
+    /// A call that fails all the same did nothing, and must not be replayed as if it had.
+    fn is_in_bounds(&self, side: &Side, extent: [u64; 3]) -> bool {
+        self.memory.find(side.address).is_some_and(|it| span(side, extent).end <= it.address + it.bytes)
+    }
+
+    pub(crate) fn fill(&mut self, call: &Call, has_succeeded: bool) {
         let (name, [address, rest @ ..]) = (call.name().trim_start_matches("cuMemset"), call.words);
         let (element, is_async) = (name.trim_end_matches("Async").rsplit('D').next(), name.ends_with("Async"));
         let size = element.and_then(|bits| bits.parse::<usize>().ok()).map_or(1, |bits| bits / 8);
@@ -106,6 +107,9 @@ impl Recorder {
         };
         let Some(stream) = self.stream(call, if is_async { stream } else { 0 }) else { return };
         let (to, extent) = (Side { address, pitches: [pitch, 0] }, [count.saturating_mul(size as u64), rows, 1]);
+        if !has_succeeded && self.is_in_bounds(&to, extent) {
+            return;
+        }
         // The value is the program's data too.
         let (pattern, stack) = (if self.is_exact { value.to_le_bytes() } else { [0; 8] }, self.stack());
         self.push(&Record::Fill { stream, stack, to, extent, pattern: &pattern[..size] });

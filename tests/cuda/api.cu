@@ -123,10 +123,33 @@ void streams_and_graphs() {
     OK(cudaFreeAsync(values, one));
 }
 
+void a_cooperative_node_takes_new_arguments(int *values) {
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    cudaGraphNode_t root;
+    size_t count = 1;
+    void *arguments[] = {&values};
+    cudaKernelNodeParams node = {(void *)in_two_phases, 4, 1, 0, arguments};
+    OK(cudaStreamCreate(&stream));
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    OK(cudaLaunchCooperativeKernel(in_two_phases, 4, 1, arguments, 0, stream));
+    OK(cudaStreamEndCapture(stream, &graph));
+    OK(cudaGraphGetNodes(graph, &root, &count));
+    OK(cudaGraphInstantiate(&executable, graph));
+    OK(cudaGraphExecKernelNodeSetParams(executable, root, &node));
+    OK(cudaGraphLaunch(executable, stream));
+    assert(first(values + 4) == 3);
+}
+
 int main() {
+    int *outlives_resets;
+    OK(cudaMallocAsync(&outlives_resets, 32, 0));
     for (int round = 0; round < 2; round++) {
         devices(), memory(), symbols(), streams_and_graphs();
+        a_cooperative_node_takes_new_arguments(outlives_resets);
         OK(cudaGetLastError());
         OK(cudaDeviceReset());
     }
+    OK(cudaFree(outlives_resets));
 }

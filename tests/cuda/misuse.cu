@@ -23,5 +23,19 @@ int main() {
     cudaMemcpy(on_host, values, 16, cudaMemcpyDeviceToHost); // finding: uninit-copy
     cudaFree(pinned); // finding: invalid-free
     cudaFreeHost(pinned);
+
+    char *small = new char[4];
+    cudaHostRegister(small, 16, 0);
+    cudaMemcpy(values, small, 16, cudaMemcpyHostToDevice); // finding: host-overflow
+    cudaHostUnregister(small);
+
+    cudaStream_t stream;
+    cudaEvent_t event;
+    cudaStreamCreate(&stream);
+    cudaEventCreate(&event);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    cudaEventQuery(event); // finding: api-error
+    cudaGraph_t graph;
+    cudaStreamEndCapture(stream, &graph); // finding: api-error
     cudaFree(values);
 }

@@ -190,7 +190,6 @@ impl Session {
         }
         let call = self.call();
         self.simulator.release_owner(context.owner(), call);
-        self.forget_freed_pool_memory();
         for other in self.objects.contexts.values_mut() {
             other.peers.remove(&context);
         }

@@ -95,11 +95,13 @@ impl Session {
 
     pub(crate) fn synchronize_event(&mut self, event: Handle<Event>) -> Result {
         let mark = self.mark_of_event(event)?;
+        self.refuse_uncapturable()?;
         self.wait_for(mark.as_slice())
     }
 
     pub(crate) fn query_event(&mut self, event: Handle<Event>) -> Result {
         let mark = self.mark_of_event(event)?;
+        self.refuse_uncapturable()?;
         self.query(mark.as_slice())
     }
 

@@ -14,8 +14,6 @@ use crate::model::Model;
 
 const ELF: &[u8] = b"\x7fELF";
 const ARCHIVE: &[u8] = b"!<arch>";
-/// What nvcc wraps around a fatbin: this number, a version, and a pointer to it.
-const WRAPPER: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
 /// Starts each file of a linked image, followed by its name and a newline. The image is text that stands alone, since
 /// some programs copy it and load it later.
 const UNIT: &str = "//gpucheck:unit ";
@@ -34,7 +32,7 @@ impl Image {
             ProgramBytes::new(start, length).ok_or_else(|| Code::INVALID_IMAGE.misuse(cause, "pass the whole fatbin"))
         };
         let (mut start, text) = (image.address(), image.bytes());
-        if text.starts_with(&WRAPPER) {
+        if text.starts_with(&fatbin::WRAPPER) {
             start = u64::from_ne_bytes(read(start + 8, 8)?.bytes().as_chunks().0[0]);
         } else if !text.starts_with(&fatbin::MAGIC) {
             return Ok(Self { path: None, bytes: text.to_vec() });

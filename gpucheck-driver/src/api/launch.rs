@@ -1,7 +1,6 @@
 //! Checking a launch against the device and the kernel, and collecting its arguments.
 
-use gpucheck_report::Unsupported;
-use gpucheck_sim::{Call, HostBytes, KernelInfo, Launch, MemoryKind, StreamId};
+use gpucheck_sim::{Call, HostBytes, KernelInfo, Launch, StreamId};
 
 use super::function::{Description, volume};
 use super::{Context, Function, Stream, Work};
@@ -91,7 +90,7 @@ impl Session {
             return Err(Code::COOPERATIVE_LAUNCH_TOO_LARGE.misuse(cause, help));
         }
         let arguments = arguments(&description.info)?;
-        self.check_reach(home, &arguments)?;
+        self.check_reach(home, arguments.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)))?;
         Ok(Work::Launch(Launch {
             kernel,
             grid,
@@ -114,44 +113,10 @@ impl Session {
             context.has_used_heap |= has_allocated;
         }
     }
-
-    /// The simulator lets every device reach all memory. Hardware would fault on another device's without peer access,
-    /// but only if the kernel follows the pointer, so the verdict is unknown.
-    fn check_reach(&mut self, home: Handle<Context>, arguments: &[u8]) -> Result {
-        let context = self.objects.contexts.get(home)?;
-        let words = arguments.as_chunks().0.iter().filter(|_| self.devices.len() > 1);
-        let mut buffers = words.filter_map(|word| self.simulator.find(u64::from_ne_bytes(*word)));
-        let is_out_of_reach = buffers.any(|buffer| {
-            let is_shared = match self.pool_of(buffer.start) {
-                Some((_, pool)) => pool.peers.contains(&context.device),
-                None => buffer.kind != MemoryKind::Device || context.peers.contains(&Handle::of_owner(buffer.owner)),
-            };
-            !is_shared && self.device_holding(&buffer) != context.device
-        });
-        if is_out_of_reach {
-            let help =
-                Some("if the kernel uses it, call `cuCtxEnablePeerAccess` or `cuMemPoolSetAccess`, or copy it".into());
-            let (gap, call) =
-                (Unsupported::new("a kernel argument that points to another device, with no peer access"), self.call());
-            self.simulator.report_unsupported(call, Unsupported { help, ..gap });
-        }
-        Ok(())
-    }
 }
 
 /// Returns the shape that the kernel runs with.
 fn check_shape(Shape { grid, mut block, shared_bytes }: Shape, kernel: &Description, model: &Model) -> Result<Shape> {
-    for (what, sizes, limits) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
-        for ((axis, size), limit) in AXES.into_iter().zip(sizes).zip(limits) {
-            let help = match (size, what) {
-                (0, _) => "skip the launch when there is no work, and give unused dimensions the size 1",
-                _ if size <= limit => continue,
-                (_, "grid") => "put the long dimension in x, or let each block loop over several tiles",
-                _ => "use more blocks, with fewer threads in each",
-            };
-            return Err(invalid(format!("the {what}'s {axis} size is {size}, and must be from 1 to {limit}"), help));
-        }
-    }
     let info = &kernel.info;
     match info.required_block {
         Some(required) if block == [1; 3] => block = required,
@@ -162,6 +127,17 @@ fn check_shape(Shape { grid, mut block, shared_bytes }: Shape, kernel: &Descript
             ));
         }
         _ => {}
+    }
+    for (what, sizes, limits) in [("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)] {
+        for ((axis, size), limit) in AXES.into_iter().zip(sizes).zip(limits) {
+            let help = match (size, what) {
+                (0, _) => "skip the launch when there is no work, and give unused dimensions the size 1",
+                _ if size <= limit => continue,
+                (_, "grid") => "put the long dimension in x, or let each block loop over several tiles",
+                _ => "use more blocks, with fewer threads in each",
+            };
+            return Err(invalid(format!("the {what}'s {axis} size is {size}, and must be from 1 to {limit}"), help));
+        }
     }
     let (threads, most) = (volume(block), kernel.max_threads());
     if threads > most.into() {

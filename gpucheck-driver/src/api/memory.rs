@@ -4,7 +4,7 @@ use gpucheck_sim::{AllocationInfo, MemoryKind, Owner};
 
 use super::{Context, Stream, Work};
 use crate::abi::structs::MemoryLocation;
-use crate::error::{Code, Result, check_choice, invalid, unsupported};
+use crate::error::{Code, Error, Result, check_choice, invalid, unsupported};
 use crate::handle::Handle;
 use crate::session::Session;
 
@@ -12,6 +12,11 @@ const PITCH_ALIGNMENT: u64 = 512;
 
 /// What `cuMemFree` and `cuMemFreeAsync` take.
 pub(super) const FREEABLE: &[MemoryKind] = &[MemoryKind::Device, MemoryKind::Pool, MemoryKind::Managed];
+
+/// A GPU would have had room, so a program that falls back to the CPU here must not pass.
+pub(super) fn no_room(what: &str) -> Error {
+    unsupported(format!("{what}, which this machine has no room for"), None)
+}
 
 impl Session {
     pub(crate) fn allocate(&mut self, kind: MemoryKind, bytes: u64) -> Result<u64> {
@@ -32,7 +37,7 @@ impl Session {
         let call = self.call();
         self.simulator.allocate(kind, bytes, owner, call).map_err(|_| match bytes > self.model.memory_bytes {
             true => Code::OUT_OF_MEMORY.into(),
-            false => unsupported(format!("an allocation of {bytes} bytes, which this machine has no room for"), None),
+            false => no_room(&format!("an allocation of {bytes} bytes")),
         })
     }
 

@@ -15,6 +15,7 @@ mod memory;
 mod module;
 mod occupancy;
 mod order;
+mod peer;
 mod pinned;
 mod pointer;
 mod pool;

@@ -2,12 +2,14 @@
 
 use gpucheck_sim::{AllocationInfo, MemoryKind};
 
-use crate::error::{Code, Result, check_flags, invalid};
+use super::memory::no_room;
+use crate::error::{Code, Result, check_flags, invalid, unsupported};
 use crate::host::ProgramBytes;
 use crate::session::Session;
 
 const DEVICE_MAP: u32 = 2;
 const WRITE_COMBINED: u32 = 4;
+const IO_OR_READ_ONLY: u32 = 4 | 8;
 
 impl Session {
     pub(crate) fn allocate_pinned(&mut self, bytes: u64, flags: u32) -> Result<u64> {
@@ -48,6 +50,9 @@ impl Session {
         let context = self.current()?;
         self.refuse_uncapturable()?;
         check_flags(flags, 0xf)?;
+        if flags & IO_OR_READ_ONLY != 0 {
+            return Err(unsupported("registering I/O memory or read-only memory", None));
+        }
         if self.simulator.find(address).is_some_and(|found| found.kind != MemoryKind::Registered) {
             return Err(invalid("the driver allocated this memory", "register only the program's own memory"));
         }
@@ -62,10 +67,8 @@ impl Session {
             return Err(Code::HOST_MEMORY_ALREADY_REGISTERED.into());
         }
         let call = self.call();
-        Ok(self
-            .simulator
-            .register(MemoryKind::Registered, Box::new(memory), context.owner(), call)
-            .map_err(|_| Code::OUT_OF_MEMORY)?)
+        let registered = self.simulator.register(MemoryKind::Registered, Box::new(memory), context.owner(), call);
+        registered.map_err(|_| no_room("registered memory"))
     }
 
     pub(crate) fn unregister(&mut self, address: u64) -> Result {

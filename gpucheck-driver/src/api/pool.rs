@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpucheck_sim::{Call, MemoryKind, StreamId};
 
 use super::device::owner_of_device;
-use super::memory::FREEABLE;
+use super::memory::{FREEABLE, no_room};
 use super::{Stream, Work};
 use crate::abi::Out;
 use crate::abi::structs::{Access, MemoryLocation, MemoryProperties, PoolProperties};
@@ -172,7 +172,8 @@ impl Session {
         if max_bytes != 0 && bytes > max_bytes.saturating_sub(attributes[USED]) {
             return Err(Code::OUT_OF_MEMORY.into());
         }
-        let address = self.allocate_on(device, context.owner(), MemoryKind::Pool, bytes)?;
+        // CUDA Driver API, `cuCtxDestroy`: it belongs to no context, and outlives this one.
+        let address = self.allocate_on(device, owner_of_device(device), MemoryKind::Pool, bytes)?;
         let pool = self.objects.pools.get_mut(pool)?;
         pool.allocations.insert(address, bytes);
         pool.set_used(attributes[USED] + bytes);
@@ -193,7 +194,7 @@ impl Session {
     }
 
     pub(super) fn renew(&mut self, address: u64, queue: StreamId, call: Call) -> Result {
-        Ok(self.simulator.renew(address, queue, call).map_err(|_| Code::OUT_OF_MEMORY)?)
+        self.simulator.renew(address, queue, call).map_err(|_| no_room("a graph's allocation"))
     }
 
     /// A graph can free only what a graph allocates.
@@ -224,14 +225,6 @@ impl Session {
             if let Some(bytes) = pool.allocations.remove(&address) {
                 pool.set_used(pool.attributes[USED] - bytes);
             }
-        }
-    }
-
-    pub(super) fn forget_freed_pool_memory(&mut self) {
-        let driver = &mut **self;
-        for pool in driver.objects.pools.values_mut() {
-            pool.allocations.retain(|&address, _| driver.simulator.find(address).is_some());
-            pool.set_used(pool.allocations.values().sum());
         }
     }
 

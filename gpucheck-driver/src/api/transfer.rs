@@ -1,13 +1,13 @@
 //! Copies and memsets.
 //!
 //! CUDA Driver API, "API synchronization behavior", says which of them the host waits for: a plain call that involves
-//! host memory, and any copy into pageable memory. A plain memset of device memory or a plain copy within the device is
-//! only ordered by its stream, so a non-blocking stream can race with it.
+//! host memory, and any copy into pageable memory or from it to pinned memory. A plain memset of device memory or a
+//! plain copy within the device is only ordered by its stream, so a non-blocking stream can race with it.
 
 use std::ops::Range;
 
 use gpucheck_report::{Finding, Kind};
-use gpucheck_sim::{Call, Endpoint, Extent, HostBytes, Place, StreamId, is_device_address};
+use gpucheck_sim::{Call, Endpoint, Extent, HostBytes, MemoryKind, Place, StreamId, is_device_address};
 
 use super::{Context, Stream, Work};
 use crate::abi::structs::{Copy3d, Memset, Side3d};
@@ -261,7 +261,8 @@ impl Session {
     /// Reports the heap block that one side of a copy runs out of, if there is one.
     fn overrun_block(&mut self, side: Side, extent: Extent, verb: &str, call: Call) -> Option<Range<u64>> {
         let span = extent.span(side.pitches);
-        let block = self.is_pageable(side).then(|| host::heap_block(side.address))??;
+        let is_registered = || self.simulator.find(side.address).is_some_and(|it| it.kind == MemoryKind::Registered);
+        let block = (self.is_pageable(side) || is_registered()).then(|| host::heap_block(side.address))??;
         let excess = span.checked_sub(block.end - side.address).filter(|&excess| excess > 0)?;
         let (size, offset) = (block.end - block.start, side.address - block.start);
         let message =

@@ -12,6 +12,7 @@ use gpucheck_report::protocol::Event;
 use gpucheck_sim::MemoryKind;
 
 use super::device::owner_of_device;
+use super::memory::no_room;
 use crate::abi::structs::{Access, MemoryLocation, MemoryProperties};
 use crate::error::{Code, Error, Result, check_flags, invalid, unsupported};
 use crate::host::{MemoryFile, ProgramBytes, Reservation};
@@ -46,6 +47,10 @@ impl VirtualMemory {
     /// The device whose memory is mapped at an address.
     pub(super) fn device_at(&self, address: u64) -> Option<usize> {
         self.mapping_at(address).map(|mapping| mapping.physical.device)
+    }
+
+    pub(super) fn is_open_to(&self, device: usize, address: u64) -> bool {
+        self.mapping_at(address).is_some_and(|mapping| mapping.access.contains_key(&device))
     }
 
     fn mapping_at(&self, address: u64) -> Option<&Mapping> {
@@ -231,10 +236,10 @@ impl Session {
         }
         for run in new.iter().filter(|run| !old.contains(run)) {
             let owner = owner_of_device(self.virtual_memory.device_at(run.start).unwrap_or(0));
-            let bytes = ProgramBytes::new(run.start, run.end - run.start).ok_or(Code::OUT_OF_MEMORY)?;
+            let bytes = ProgramBytes::new(run.start, run.end - run.start).ok_or_else(|| no_room("virtual memory"))?;
             self.simulator
                 .register(MemoryKind::Mapped, Box::new(bytes), owner, call)
-                .map_err(|_| Code::OUT_OF_MEMORY)?;
+                .map_err(|_| no_room("virtual memory"))?;
         }
         Ok(())
     }

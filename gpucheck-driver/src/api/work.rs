@@ -46,6 +46,14 @@ impl Work {
         }
     }
 
+    /// For a node's new parameters, which say nothing of its attributes.
+    pub(super) fn replace_with(&mut self, mut new: Self) {
+        if let (Self::Launch(old), Self::Launch(new)) = (&*self, &mut new) {
+            new.is_cooperative = old.is_cooperative;
+        }
+        *self = new;
+    }
+
     fn can_be_in_a_finding(&self) -> bool {
         matches!(
             self,
@@ -58,6 +66,9 @@ impl Session {
     /// Puts work in a stream, or in the graph that the stream is capturing.
     pub(crate) fn submit(&mut self, stream: Handle<Stream>, work: Work) -> Result {
         let stream = self.resolve(stream)?;
+        if let Work::Compute(Computation { operands, .. }) = &work {
+            self.check_reach(self.objects.streams.get(stream)?.context, operands.iter().map(|it| it.address))?;
+        }
         if let Some(capturing) = self.capturing(stream)? {
             return self.capture_work(stream, capturing, work);
         }

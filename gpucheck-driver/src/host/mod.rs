@@ -6,24 +6,27 @@ mod heap;
 mod journal;
 mod memory;
 mod reach;
+mod recorded;
+mod setup;
 
 use std::cell::Cell;
-use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use gpucheck_report::Location;
 use gpucheck_report::protocol::{Event, Settings, Tally};
 use gpucheck_sim::{Host, HostBytes, HostStack, Output};
+use gpucheck_stack::Stacks;
 pub(crate) use gpucheck_stack::calling_object;
-use gpucheck_stack::{Stacks, objects};
 
 pub(crate) use self::float_mode::DefaultFloatMode;
 pub(crate) use self::heap::heap_block;
 use self::journal::Journal;
 pub(crate) use self::memory::{MemoryFile, ProgramBytes, Reservation, forget_readable_pages, is_readable};
 pub(crate) use self::reach::{ThreadLocals, held_by_globals};
+use self::recorded::Recorded;
+pub(crate) use self::setup::{last_panic, prepare_process};
 
 /// How much of the kernels' output is held back until a wait.
 const HELD_OUTPUT_BYTES: usize = 1 << 20;
@@ -42,26 +45,16 @@ struct State {
     stacks: Stacks,
     /// Hardware shows device `printf` at the next wait, after what the host has printed meanwhile.
     output: Vec<u8>,
-    /// In a replay, what the recorded process could read.
-    recorded_memory: Option<Vec<(u64, u64)>>,
-    /// And where its device memory may have been: among the host's addresses, and among the simulator's own.
-    device_memory: [Range<u64>; 2],
+    /// Only in a replay.
+    recorded: Option<Recorded>,
 }
 
 impl Process {
     /// Opens the journal and reads the settings. The error names what we cannot follow.
     pub(crate) fn attach() -> (Self, Result<Settings, String>) {
         let (journal, settings) = Journal::open();
-        (
-            Self(Arc::new(Mutex::new(State {
-                journal,
-                stacks: Stacks::default(),
-                output: Vec::new(),
-                recorded_memory: None,
-                device_memory: [0..0, 0..0],
-            }))),
-            settings,
-        )
+        let state = State { journal, stacks: Stacks::default(), output: Vec::new(), recorded: None };
+        (Self(Arc::new(Mutex::new(state))), settings)
     }
 
     pub(crate) fn as_host(&self, deadline_ms: Option<u64>) -> Box<dyn Host> {
@@ -87,21 +80,15 @@ impl Process {
     }
 
     pub(crate) fn set_host_memory(&self, ranges: Vec<(u64, u64)>) {
-        self.state().recorded_memory = Some(ranges);
+        self.state().recorded.get_or_insert_default().host_memory = ranges;
     }
 
-    /// A driver keeps its memory together, the device heap and the modules' variables included.
     pub(crate) fn note_recorded_allocation(&self, start: u64, bytes: u64) {
-        let (which, reach) = if gpucheck_sim::is_device_address(start) { (1, 1 << 44) } else { (0, 64 << 30) };
-        let (known, new) = (
-            &mut self.state().device_memory[which],
-            start.saturating_sub(reach)..start.saturating_add(bytes).saturating_add(reach),
-        );
-        *known = if known.is_empty() { new } else { known.start.min(new.start)..known.end.max(new.end) };
+        self.state().recorded.get_or_insert_default().note_allocation(start, bytes);
     }
 
     pub(crate) fn may_have_been_valid(&self, address: u64) -> bool {
-        self.state().device_memory.iter().any(|range| range.contains(&address))
+        self.state().recorded.as_ref().is_some_and(|recorded| recorded.may_have_been_valid(address))
     }
 
     pub(crate) fn stack_at(&self, line: Location) -> HostStack {
@@ -135,8 +122,8 @@ impl Host for SimulatorHost {
     }
 
     fn has_memory_at(&mut self, address: u64) -> bool {
-        match &self.process.state().recorded_memory {
-            Some(ranges) => ranges.iter().any(|&(start, end)| (start..end).contains(&address)),
+        match &self.process.state().recorded {
+            Some(recorded) => recorded.has_memory_at(address),
             None => is_readable(address),
         }
     }
@@ -147,9 +134,8 @@ impl Host for SimulatorHost {
 
     fn is_from_library(&mut self, stack: HostStack) -> bool {
         let frames = self.process.state().stacks.describe(stack.0);
-        frames
-            .first()
-            .is_some_and(|frame| ["thrust::", "cub::", "6thrust", "3cub"].iter().any(|name| frame.contains(name)))
+        let function = frames.first().and_then(|frame| frame.split_once(" (")).map_or("", |(_, function)| function);
+        ["thrust::", "cub::", "_ZN6thrust", "_ZN3cub"].iter().any(|start| function.starts_with(start))
     }
 
     fn map(&mut self, bytes: usize) -> Option<Box<dyn HostBytes>> {
@@ -157,7 +143,7 @@ impl Host for SimulatorHost {
     }
 
     fn print(&mut self, output: Output, text: &[u8]) {
-        if self.process.state().recorded_memory.is_some() {
+        if self.process.state().recorded.is_some() {
             // A capture's text must not reach the terminal as anything but text.
             let text = String::from_utf8_lossy(text).replace("##[", "## [");
             let lines = text.lines().map(|line| format!("  | {}\n", line.replace(char::is_control, " ")));
@@ -200,28 +186,4 @@ impl Thread {
         }
         Self(NUMBER.get())
     }
-}
-
-static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
-
-/// The message and the place of our latest panic.
-pub(crate) fn last_panic() -> String {
-    LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner).clone()
-}
-
-/// Does what is needed once in a process, and is inherited by its forks.
-pub(crate) fn prepare_process(in_child_of_fork: extern "C" fn()) {
-    static IS_PREPARED: AtomicBool = AtomicBool::new(false);
-    if IS_PREPARED.swap(true, Ordering::Relaxed) {
-        return;
-    }
-    objects::stay_loaded();
-    // SAFETY: the handler only stores to atomics, and this library is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child_of_fork)) };
-    // This library has its own copy of `std`, so this is not the program's hook.
-    let usual = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        *LAST_PANIC.lock().unwrap_or_else(PoisonError::into_inner) = panic.to_string().replace('\n', " ");
-        usual(panic);
-    }));
 }

@@ -11,6 +11,11 @@ type Scalar = Ptr<u8>;
 
 const COMPUTE_32F: u32 = 68;
 
+fn pointer_mode(mode: u32) -> gpucheck_layer::Result<u32> {
+    let help = "pass `CUBLAS_POINTER_MODE_HOST` or `CUBLAS_POINTER_MODE_DEVICE`";
+    (mode <= 1).then_some(mode).ok_or_else(|| gpucheck_layer::misuse(None, format!("{mode} is no pointer mode"), help))
+}
+
 exports! {
     enter, |is_upload|
     [cublasCreate_v2] (out: Ptr<u64>) => context::bind().and_then(|()| out.set(HANDLES.insert(Blas::default())))?;
@@ -18,7 +23,7 @@ exports! {
     [cublasGetVersion_v2] (_h: u64, out: Ptr<i32>) => out.set(130_000)?;
     [cublasSetStream_v2] (h: u64, stream: u64) => HANDLES.with(h, |it| it.stream = stream)?;
     [cublasGetStream_v2] (h: u64, out: Ptr<u64>) => out.set(Blas::of(h)?.stream)?;
-    [cublasSetPointerMode_v2] (h: u64, mode: u32) => HANDLES.with(h, |it| it.pointer_mode = mode)?;
+    [cublasSetPointerMode_v2] (h: u64, mode: u32) => pointer_mode(mode).and_then(|mode| HANDLES.with(h, |it| it.pointer_mode = mode))?;
     [cublasGetPointerMode_v2] (h: u64, out: Ptr<u32>) => out.set(Blas::of(h)?.pointer_mode)?;
     [cublasSetMathMode] (h: u64, mode: u32) => HANDLES.with(h, |it| it.math_mode = mode)?;
     [cublasGetMathMode] (h: u64, out: Ptr<u32>) => out.set(Blas::of(h)?.math_mode)?;

@@ -1,5 +1,6 @@
 //! Work that the host computes in place of a kernel, as for cuBLAS. Its accesses are checked like a kernel's.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gpucheck_report::protocol::OnFault;
@@ -59,6 +60,30 @@ impl Operand {
     }
 }
 
+/// An output, and an operand that shares bytes with it, which may be itself. A GPU's threads would race on those.
+///
+/// Two that are the very same elements are an update in place. A lone result is written after all else is read.
+fn overlapping(operands: &[(&Operand, AllocId, &[Range<usize>])]) -> Option<[&'static str; 2]> {
+    let sorted = |spans: &[Range<usize>]| {
+        let mut spans = spans.to_vec();
+        spans.sort_by_key(|span| span.start);
+        spans
+    };
+    let mut outputs =
+        operands.iter().filter(|(it, _, spans)| it.is_written && (spans.len() > 1 || it.span() > it.element_bytes));
+    outputs.find_map(|&(output, id, spans)| {
+        let own = sorted(spans);
+        if own.array_windows().any(|[a, b]| a.end > b.start) {
+            return Some([output.name; 2]);
+        }
+        let meets = |span: &Range<usize>| {
+            own.get(own.partition_point(|own| own.end <= span.start)).is_some_and(|own| own.start < span.end)
+        };
+        let other = operands.iter().find(|it| it.1 == id && it.2 != spans && it.2.iter().any(meets))?;
+        Some([output.name, other.0.name])
+    })
+}
+
 impl Simulator {
     /// It counts as a launch.
     pub fn compute(&mut self, stream: StreamId, computation: Computation, call: Call) {
@@ -106,9 +131,12 @@ impl Simulator {
                 self.findings.of_call(operation.call, finding);
             }
         }
-        for ((operand, value), (id, spans)) in
-            used().filter(|((operand, value), _)| operand.is_written || value.was_read)
-        {
+        let touched = || used().filter(|((operand, value), _)| operand.is_written || value.was_read);
+        let rows: Vec<_> = touched().map(|((operand, _), (id, spans))| (operand, *id, &spans[..])).collect();
+        if let Some(names) = overlapping(&rows) {
+            self.findings.of_call(operation.call, diagnose::overlapping_operands(operation.call, names));
+        }
+        for ((operand, value), (id, spans)) in touched() {
             self.check_host_access(*id, operation, operand.access(), spans);
             let Some(store) = self.memory[*id].store.as_mut().filter(|_| operand.is_written) else { continue };
             for (span, row) in spans.iter().zip(value.bytes.chunks(spans[0].len())) {

@@ -21,7 +21,7 @@ pub(crate) use self::memory::{
     BadAccess, bad_access, bad_jump, bad_transfer, invalid_device_free, invalid_free, stack_overflow,
 };
 pub(crate) use self::object::Object;
-pub(crate) use self::operand::{bad_operand, misaligned_operand, unwritten_operand};
+pub(crate) use self::operand::{bad_operand, misaligned_operand, overlapping_operands, unwritten_operand};
 pub(crate) use self::pool::{
     MAPPED_POOL, STALE_PIECE, bad_release, piece_outside, piece_taken, release_outside, unmarked_pool,
 };

@@ -46,6 +46,15 @@ pub(crate) fn misaligned_operand(call: Call, Operand { name, element_bytes, .. }
     }
 }
 
+pub(crate) fn overlapping_operands(call: Call, [output, other]: [&str; 2]) -> Finding {
+    let (other, help) = match output == other {
+        true => ("itself".to_owned(), "make its step or its batch's stride large enough to keep the results apart"),
+        false => (format!("`{other}`"), "write the result to another buffer"),
+    };
+    let message = format!("`{}` writes `{output}`, which overlaps {other}, and that races on a GPU", call.name);
+    Finding { help: vec![help.into()], ..Finding::new(Kind::ApiError, message) }
+}
+
 pub(crate) fn unwritten_operand(
     host: &mut dyn Host,
     allocation: &Allocation,

@@ -193,7 +193,8 @@ impl Session {
         let call = self.call();
         let step = self.step(executable, node)?;
         check_same_type(&step.work, &work)?;
-        (step.work, step.call) = (work, call);
+        step.work.replace_with(work);
+        step.call = call;
         Ok(())
     }
 

@@ -79,7 +79,8 @@ impl Session {
         let call = self.call();
         let node = self.objects.nodes.get_mut(node)?;
         check_same_type(&node.work, &work)?;
-        (node.work, node.call) = (work, call);
+        node.work.replace_with(work);
+        node.call = call;
         Ok(())
     }
 
