@@ -1,5 +1,6 @@
 //! A call to the driver, as the machine words that it was given, and the questions that we put to the driver ourselves.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 
 use crate::system;
@@ -14,13 +15,24 @@ pub(crate) struct Call {
     pub(crate) words: Words,
 }
 
+thread_local!(static IS_IN_PER_THREAD_CALL: Cell<bool> = const { Cell::new(false) });
+
+fn has_per_thread_suffix(name: &[u8]) -> bool {
+    name.ends_with(b"_ptsz") || name.ends_with(b"_ptds")
+}
+
 impl Call {
     pub(crate) fn name(&self) -> &'static str {
         self.symbol.split('_').next().unwrap_or(self.symbol)
     }
 
     pub(crate) fn is_per_thread(&self) -> bool {
-        self.symbol.ends_with("_ptsz") || self.symbol.ends_with("_ptds")
+        has_per_thread_suffix(self.symbol.as_bytes()) || IS_IN_PER_THREAD_CALL.get()
+    }
+
+    /// The simulator's `libcudart` names its own call, whose suffix holds for the plain driver calls that it makes.
+    pub(crate) fn note_outer_name(&self) {
+        IS_IN_PER_THREAD_CALL.set(has_per_thread_suffix(bytes(self.words[0], self.words[1])));
     }
 
     /// What an argument points to, after a call that has used it.

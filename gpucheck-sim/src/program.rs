@@ -27,6 +27,8 @@ pub(crate) struct Program {
     pub(crate) blocks: Vec<BasicBlock>,
     /// The kernel is the last. A warp runs its entry only for the first block that it serves, and then starts after it.
     pub(crate) functions: Vec<Function>,
+    /// The addresses of the functions that its module only declares, such as `free`.
+    pub(crate) externals: Vec<u64>,
     pub(crate) row_count: usize,
     /// What the first rows hold. No instruction writes them.
     pub(crate) presets: Vec<Preset>,
@@ -97,12 +99,21 @@ pub(crate) enum Action {
     },
     SaveStack,
     RestoreStack,
+    /// Takes the low half of an address, or a size, for which the instruction has a stricter rule than its accesses do.
+    Require(Multiple),
     IsSpace(Space),
     ActiveMask,
     Clock,
     Sleep,
     /// With a site for the memory that it reads.
     System(SystemCall, u32),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Multiple {
+    /// As in "the stride of a matrix".
+    pub(crate) what: &'static str,
+    pub(crate) bytes: u8,
 }
 
 /// PTX Writer's Guide to Interoperability, "System Calls".

@@ -157,3 +157,69 @@ fn a_local_bit_field_keeps_its_value_when_the_stack_grows() {
                 call deep; ld.local.u32 %r1, [bits]; and.b32 %r1, %r1, 127; st.u32 [%mine], %r1;";
     check_values(deep, body, |t| t);
 }
+
+#[test]
+fn a_spin_is_a_deadlock_only_if_the_clock_cannot_end_it() {
+    let spin = |exit: &str| {
+        format!(
+            "mov.u64 %d0, %clock64; add.u64 %d0, %d0, 5000000000; again: mov.u64 %d1, %clock64; setp.gt.u64 %p0, %d1, %d0;
+             @%p0 {exit}; ld.volatile.u64 %d2, [%out]; setp.eq.u64 %p1, %d2, 0; @%p1 bra again; ret;"
+        )
+    };
+    check(&spin("ret"), [1, 1], &[]);
+    check(&spin("nanosleep.u32 10"), [1, 1], &["deadlock"]);
+}
+
+#[test]
+fn a_store_of_the_same_value_still_races_with_an_earlier_read() {
+    for readers in [1, 32] {
+        let body = format!(
+            "setp.lt.u32 %p0, %t, {readers}; @%p0 ld.u32 %r0, [%out]; @%p0 st.u32 [%mine+4], %r0; bar.warp.sync -1;
+             and.b32 %r1, %t, 31; setp.eq.u32 %p1, %r1, 7; @%p1 st.u32 [%out], 0;"
+        );
+        for seed in 0..4 {
+            let found = run(Settings { seed, ..Settings::default() }, "", &body, [1, 64]).1;
+            assert!(found.contains(&"data-race".to_owned()), "{readers} {seed}: {found:?}");
+        }
+    }
+}
+
+#[test]
+fn an_instruction_of_several_accesses_is_aligned_as_a_whole() {
+    let matrix = |offset: u32, stride: u32| {
+        format!(
+            "wmma.load.c.sync.aligned.row.m8n8k32.s32 {{%r0, %r1}}, [%out], 8;
+             wmma.load.c.sync.aligned.row.m16n16k16.f16 {{%r0, %r1, %r2, %r3}}, [%out+{offset}], {stride};"
+        )
+    };
+    check(&matrix(16, 0), [1, 32], &[]);
+    check(&matrix(4, 0), [1, 32], &["misaligned"]);
+    check(&matrix(0, 2), [1, 32], &["misaligned"]);
+    let vector = |offset: u32| format!("red.global.add.v2.f32 [%out+{offset}], {{0f00000000, 0f00000000}};");
+    check(&vector(8), [1, 1], &[]);
+    check(&vector(4), [1, 1], &["misaligned"]);
+    let bulk = "st.shared.v4.u32 [tile], {0, 0, 0, 0}; mov.u32 %r0, 12; cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], %r0;";
+    check(bulk, [1, 1], &["misaligned"]);
+}
+
+#[test]
+fn an_atomic_on_local_memory_is_invalid() {
+    let body = ".local .u32 own; st.local.u32 [own], 0; cvta.local.u64 %d0, own; atom.add.u32 %r0, [%d0], 1;";
+    check(body, [1, 2], &["invalid-pointer"]);
+}
+
+#[test]
+fn a_long_hole_in_a_local_array_is_no_padding() {
+    let copy = |from: u32| {
+        format!(
+            ".local .align 16 .b8 own[64]; st.local.u32 [own], 0; mov.u64 %d0, own; ld.local.u32 %r0, [%d0+{from}]; st.u32 [%mine], %r0;"
+        )
+    };
+    check(&copy(4), [1, 32], &["uninit-copy"]);
+    check(&copy(36), [1, 32], &["uninit-read"]);
+}
+
+#[test]
+fn a_predicate_that_was_never_assigned_has_one_value() {
+    check_values("", "selp.u32 %r0, 1, 0, %p0; @%p0 sub.u32 %r0, %r0, 1; st.u32 [%mine], %r0;", |_| 0);
+}

@@ -36,6 +36,6 @@ int main() {
     cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
     cudaEventQuery(event); // finding: api-error
     cudaGraph_t graph;
-    cudaStreamEndCapture(stream, &graph); // finding: api-error
+    cudaStreamEndCapture(stream, &graph);
     cudaFree(values);
 }

@@ -144,6 +144,35 @@ fn each_misuse_of_a_product_is_one_finding() {
     assert_eq!((status, reset().len()), (cublasStatus_t::CUBLAS_STATUS_INVALID_VALUE, 1));
 }
 
+#[gpu_test]
+fn an_output_may_lie_between_other_rows_but_not_on_them() {
+    let (stream, blas) = start();
+    let a = stream.clone_htod(&numbers(16)).unwrap();
+    let (handle, op, a) = (*blas.handle(), CUBLAS_OP_N, at::<_, f32>(&a));
+    for (offset, stride, findings) in [(2, 8, 0), (1, 8, 1), (2, 0, 1)] {
+        let c = a.wrapping_add(offset);
+        // SAFETY: the matrices fit their buffer.
+        unsafe {
+            blas::cublasSgemmStridedBatched(handle, op, op, 2, 2, 2, &1.0, a, 4, 0, a, 4, 0, &0.0, c, 4, stride, 2)
+        };
+        assert_eq!((count("api-error"), reset().len()), (findings, findings), "{offset} {stride}");
+    }
+    for (offset, findings) in [(0, 0), (1, 1)] {
+        // SAFETY: the vectors fit their buffer.
+        unsafe { blas::cublasSaxpy_v2(handle, 4, &2.0, a, 1, a.wrapping_add(offset), 1) };
+        assert_eq!(reset().len(), findings);
+    }
+}
+
+#[gpu_test(devices = 2)]
+fn a_product_on_one_device_may_use_its_own_memory_beside_another() {
+    let stream = CudaContext::new(1).unwrap().default_stream();
+    let [a, mut c] = [3_f32, 0.0].map(|value| stream.clone_htod(&[value]).unwrap());
+    // SAFETY: the matrices fit their buffers.
+    unsafe { CudaBlas::new(stream.clone()).unwrap().gemm(square(1, 0.0), &a, &a, &mut c) }.unwrap();
+    assert_eq!(stream.clone_dtoh(&c).unwrap(), [9.0]);
+}
+
 #[gpu_test(expect(stream_race))]
 fn a_product_races_with_another_stream() {
     let (stream, blas) = start();

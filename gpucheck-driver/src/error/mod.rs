@@ -104,7 +104,7 @@ impl From<StickyError> for Code {
         match error {
             StickyError::IllegalAddress => Self::ILLEGAL_ADDRESS,
             StickyError::MisalignedAddress => Self::MISALIGNED_ADDRESS,
-            StickyError::IllegalInstruction => Self::ILLEGAL_INSTRUCTION,
+            StickyError::InvalidAddressSpace => Self::INVALID_ADDRESS_SPACE,
             StickyError::Trap => Self::LAUNCH_FAILED,
             StickyError::Assert => Self::ASSERT,
             StickyError::NeverEnds => Self::LAUNCH_TIMEOUT,

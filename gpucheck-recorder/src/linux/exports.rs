@@ -83,6 +83,8 @@ pub(super) fn enter(export: &Export, words: Words, floats: [f32; 2]) -> Answer {
         redirect(&call);
     } else if code == 0 && symbol == "cuInit" {
         process::start_if_asked();
+    } else if symbol == "gpucheck_layer_name" {
+        call.note_outer_name();
     }
     answer
 }

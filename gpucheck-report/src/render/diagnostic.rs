@@ -230,6 +230,13 @@ mod tests {
     }
 
     #[test]
+    fn two_recorded_texts_of_one_line_are_both_shown() {
+        let with = |text: &str| Location { text: Some(text.to_owned()), ..place(1, None, "here") };
+        let text = render(None, vec![with("a;"), with("a much longer line;")]);
+        assert!(text.contains("1 | a;") && text.contains("1 | a much longer line;"), "{text}");
+    }
+
+    #[test]
     fn shows_both_sides() {
         let expected = "\
 error[racecheck]: a race

@@ -54,6 +54,11 @@ impl Written {
         self.missing == 0
     }
 
+    /// Whether a byte that counts as unwritten may hold some bits that matter, as of a bit field.
+    pub(crate) fn has_partly_defined_bytes(&self) -> bool {
+        self.copied.values().flat_map(|word| word.bits.to_le_bytes()).any(|byte| byte != 0 && byte != u8::MAX)
+    }
+
     /// Makes everything unwritten again, for the next block.
     pub(crate) fn forget(&mut self) {
         self.missing = self.length;
@@ -169,7 +174,8 @@ impl Written {
         if self.is_shared_with_host {
             for word in range.start / 8..range.end.div_ceil(8) {
                 let span = word * 8..(word * 8 + 8).min(self.length);
-                if bytes[span.clone()] != self.seed.garbage(word as u64)[..span.len()] {
+                // One byte is too likely to equal its garbage by chance.
+                if span.len() == 1 || bytes[span.clone()] != self.seed.garbage(word as u64)[..span.len()] {
                     self.mark_written(span);
                 }
             }

@@ -48,7 +48,7 @@ pub struct Simulator {
 pub enum StickyError {
     IllegalAddress,
     MisalignedAddress,
-    IllegalInstruction,
+    InvalidAddressSpace,
     Trap,
     Assert,
     /// A deadlock or a timeout.

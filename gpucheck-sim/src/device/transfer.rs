@@ -153,6 +153,11 @@ impl Simulator {
                     self.report_bad_transfer(call, access, address, bytes);
                     return Err(Refused);
                 };
+                // CUDA Programming Guide, "Interoperability with Host Memory API".
+                if info.kind == MemoryKind::Heap {
+                    self.report(call, diagnose::heap_transfer(call));
+                    return Err(Refused);
+                }
                 let (id, offset) = (AllocId(info.id), address - info.start);
                 if self.memory[id].pieces.as_ref().is_some_and(|pieces| pieces.holding(offset, bytes).is_none()) {
                     self.report_bad_transfer(call, access, address, bytes);
@@ -218,10 +223,15 @@ impl Simulator {
         let is_host = |id| matches!(self.memory[id].kind, MemoryKind::Pinned | MemoryKind::Registered);
         match to.memory {
             SideMemory::Allocation(target) if !is_host(target) => {
+                let is_garbage =
+                    self.memory[source].store.as_ref().is_some_and(|it| !it.init.has_partly_defined_bytes());
                 let Some(store) = &mut self.memory[target].store else { return };
                 for ((gaps, from), to) in gaps.iter().zip(&from.spans).zip(&to.spans) {
                     for gap in gaps {
-                        store.mark_unwritten(gap.start - from.start + to.start..gap.end - from.start + to.start);
+                        store.mark_unwritten(
+                            gap.start - from.start + to.start..gap.end - from.start + to.start,
+                            is_garbage,
+                        );
                     }
                 }
             }

@@ -7,7 +7,7 @@ use super::{Object, Thread, accessed};
 use crate::check::race::{Class, HostAccess};
 use crate::memory::Memory;
 use crate::memory::address::{self, Region};
-use crate::program::SharedVariable;
+use crate::program::{Multiple, SharedVariable};
 use crate::{Call, Host, MemoryKind};
 
 const RELEASED: &str = "a piece that its pool has released";
@@ -136,6 +136,28 @@ pub(crate) fn stack_overflow(host: &mut dyn Host, thread: Thread<'_>) -> Finding
     let mut finding = thread.finding(host, Kind::OutOfBounds, "a thread overflows its stack", "ran out of stack");
     finding.help.push("check that the recursion ends; a thread has at most 512 KiB of local memory".into());
     finding
+}
+
+pub(crate) fn not_a_multiple(host: &mut dyn Host, thread: Thread<'_>, Multiple { what, bytes }: Multiple) -> Finding {
+    let mut finding =
+        thread.finding(host, Kind::Misaligned, format!("{what} is not a multiple of {bytes} bytes"), "gave it");
+    finding
+        .help
+        .push(format!("align the buffer and the offset, and pad rows and sizes to a multiple of {bytes} bytes"));
+    finding
+}
+
+pub(crate) fn local_atomic(host: &mut dyn Host, thread: Thread<'_>) -> Finding {
+    let message = "a kernel uses an atomic on local memory";
+    let mut finding = thread.finding(host, Kind::InvalidPointer, message, "gave it the address of a local variable");
+    finding.help.push("atomics take only global and shared memory; no other thread can see a local variable".into());
+    finding
+}
+
+pub(crate) fn heap_transfer(call: Call) -> Finding {
+    let message = format!("`{}` is given memory that a kernel allocated, which only kernels can use", call.name);
+    let help = vec!["have a kernel copy it to a buffer that the host allocated".into()];
+    Finding { help, ..Finding::new(Kind::InvalidPointer, message) }
 }
 
 pub(crate) fn bad_jump(host: &mut dyn Host, thread: Thread<'_>) -> Finding {

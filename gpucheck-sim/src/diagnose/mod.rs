@@ -1,4 +1,5 @@
-//! The words of every finding. The checkers hand over typed facts, and nothing here decides whether there is a bug.
+//! The words of every finding. The checkers hand over typed facts and decide whether there is a finding. What those
+//! facts amount to is told here: a kind where several are alike, and the few cases that are only warnings.
 //!
 //! A finding says what happened in the user's terms, shows each side, and gives a next step. It names buffers and
 //! offsets and never a host address, so that it is the same on every run.
@@ -18,7 +19,8 @@ use gpucheck_report::{Finding, Kind, Location, Way, plural};
 pub(crate) use self::init::{UnwrittenLoad, Use, undefined_use, uninit_copy, unwritten_load};
 pub(crate) use self::leak::leaks;
 pub(crate) use self::memory::{
-    BadAccess, bad_access, bad_jump, bad_transfer, invalid_device_free, invalid_free, stack_overflow,
+    BadAccess, bad_access, bad_jump, bad_transfer, heap_transfer, invalid_device_free, invalid_free, local_atomic,
+    not_a_multiple, stack_overflow,
 };
 pub(crate) use self::object::Object;
 pub(crate) use self::operand::{bad_operand, misaligned_operand, overlapping_operands, unwritten_operand};

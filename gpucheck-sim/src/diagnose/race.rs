@@ -49,6 +49,12 @@ pub(crate) fn race(
                 name_of(earlier)
             );
             add_stream_side(host, &mut finding, earlier);
+            let can_lock = |launch: &LaunchRecord| launch.program.reach == Reach::Grid;
+            if can_lock(thread.launch) && matches!(earlier, Witness::Thread(it) if can_lock(&it.launch)) {
+                let help =
+                    "a lock or flag between two launches is not followed: if one orders these, `allow` this finding";
+                finding.help.push(help.into());
+            }
         }
     }
     object.annotate(host, &mut finding, conflict.offset as i64, size.into());

@@ -1,7 +1,7 @@
 //! Atomics, and what strong accesses release and acquire.
 
 use super::resolve::{self, Part, Target};
-use super::{Machine, load, tracking};
+use super::{Machine, load, report, tracking};
 use crate::MemoryKind;
 use crate::check::race::{Effect, Reach};
 use crate::isa::{LaneOp, MAX_INPUTS, Modifiers, Word};
@@ -16,9 +16,14 @@ pub(super) fn run(machine: &mut Machine<'_>, op: &Op) {
     let mut scratch = Row::ZERO;
     while pending.any() {
         match resolve::next_part(machine, access, &detail.inputs, &mut pending, &mut scratch) {
+            Ok(part) if part.target == Target::Local => {
+                report::report_local_atomic(machine, detail, &part);
+                machine.clear(&detail.outputs, part.lanes);
+                pending = pending & machine.active;
+            }
             Ok(part) => {
                 let mut doubtful = Lanes::NONE;
-                if machine.launch.checks_races && part.target != Target::Local {
+                if machine.launch.checks_races {
                     let (store, order, _) = machine.open(part.target);
                     doubtful = store.race.screen(&part.view(access), &order);
                 }

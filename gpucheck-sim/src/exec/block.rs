@@ -228,7 +228,7 @@ impl Block {
             let mut groups: Vec<_> = state.groups.iter().collect();
             groups.sort_by_key(|group| group.lanes.0);
             (rows, groups, state.local.store.bytes.get()).hash(hasher);
-            state.calls.iter().flatten().for_each(|frame| frame.call.hash(hasher));
+            state.calls.iter().flatten().for_each(|frame| frame.hash(hasher));
         }
     }
 

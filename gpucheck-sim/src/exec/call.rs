@@ -3,6 +3,8 @@
 //! Each function has rows of its own, so a call saves nothing unless it is recursive. Each lane has its own stack, so
 //! lanes that came from different places can still run a function together.
 
+use std::hash::{Hash, Hasher};
+
 use super::Machine;
 use super::tracking::Tracked;
 use super::turn::jump_to_nowhere;
@@ -22,6 +24,14 @@ pub(super) struct Frame {
     local_depth: u32,
 }
 
+impl Hash for Frame {
+    /// An outer call's loop counters are among what it saved.
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.call.hash(hasher);
+        self.saved.iter().for_each(|saved| saved.value().hash(hasher));
+    }
+}
+
 /// `callee` is None for a call through a pointer.
 pub(super) fn enter(machine: &mut Machine<'_>, at: u32, callee: Option<u64>) {
     let (program, mut values) = (machine.program, Vec::new());
@@ -34,6 +44,10 @@ pub(super) fn enter(machine: &mut Machine<'_>, at: u32, callee: Option<u64>) {
         let callable = &program.functions[..program.functions.len() - 1];
         last = last.filter(|&index: &usize| callable[index].address == address);
         last = last.or_else(|| callable.iter().position(|function| function.address == address));
+        if last.is_none() && program.externals.contains(&address) {
+            return machine
+                .give_up("a call through a pointer to a function of the driver, such as `free`", detail.place);
+        }
         let Some(callee) = last else { return jump_to_nowhere(machine, lane, detail.place) };
         let (function, stack) = (&callable[callee], &machine.warp.calls[lane]);
         if stack.len() == MAX_CALL_DEPTH {

@@ -27,6 +27,10 @@ const STEPS_BETWEEN_DEADLINE_CHECKS: u64 = 1 << 16;
 /// The seed reorders blocks only this far, since hardware starts them roughly in order and look-back scans count on it.
 const SHUFFLE_WINDOW: u64 = 32;
 
+/// How far the clock is put forward, in nanoseconds, before a loop that reads it counts as endless.
+const FIRST_LEAP: u64 = 1 << 10;
+const LONGEST_LEAP: u64 = 1 << 40;
+
 pub(crate) struct Environment<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) findings: &'a mut Findings,
@@ -66,6 +70,7 @@ pub(super) struct LaunchState {
     pub(super) chances: u64,
     /// Simulated time beyond the steps.
     pub(super) clock: u64,
+    pub(super) has_read_clock: bool,
     /// Grows with every write that may have changed shared or global memory.
     pub(super) changes: u64,
     /// A strong read has been of memory that the host can write.
@@ -128,6 +133,7 @@ pub(crate) fn run(
         last_deadline_check: 0,
         chances: 0,
         clock: 0,
+        has_read_clock: false,
         changes: 0,
         has_polled_host: false,
         last_host_page: None,
@@ -188,6 +194,7 @@ struct Scheduler<'a, 'e> {
 impl Scheduler<'_, '_> {
     fn run(&mut self) {
         let (mut rounds_without_finish, mut idle_rounds, mut remembered) = (0_u64, 0_u64, None);
+        let mut leap = FIRST_LEAP;
         while self.launch.error.is_none() && (self.started < self.blocks || !self.resident.is_empty()) {
             let before = (self.launch.changes, self.started, self.resident.len());
             let mut is_waiting = false;
@@ -202,8 +209,8 @@ impl Scheduler<'_, '_> {
             {
                 while self.start_next().is_some_and(|pause| pause != Pause::Busy) {}
             }
-            idle_rounds =
-                if before == (self.launch.changes, self.started, self.resident.len()) { idle_rounds + 1 } else { 0 };
+            let is_idle = before == (self.launch.changes, self.started, self.resident.len());
+            (idle_rounds, leap) = if is_idle { (idle_rounds + 1, leap) } else { (0, FIRST_LEAP) };
             // With memory unchanged, threads that come back to a state that they were in will do so for ever.
             if idle_rounds >= 2 && idle_rounds.is_power_of_two() {
                 remembered = Some(self.state_digest());
@@ -213,6 +220,11 @@ impl Scheduler<'_, '_> {
             {
                 match self.start_next() {
                     Some(_) => idle_rounds = 0,
+                    // A loop that reads the clock may be waiting for its own time limit.
+                    None if std::mem::take(&mut self.launch.has_read_clock) && leap <= LONGEST_LEAP => {
+                        self.launch.clock += leap;
+                        (leap, idle_rounds) = (4 * leap, 0);
+                    }
                     None => self.stop(Kind::Deadlock),
                 }
             }

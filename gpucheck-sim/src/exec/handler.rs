@@ -145,6 +145,7 @@ fn other(machine: &mut Machine<'_>, op: &Op) {
             let depths = *machine.row(detail.inputs[0]);
             lanes.iter().for_each(|lane| machine.warp.local.pop_to(lane, depths[lane]));
         }
+        Action::Require(multiple) => super::report::check_multiple(machine, detail, multiple),
         Action::IsSpace(space) => {
             let inside = lanes.filter(|lane| machine.is_in_space(machine.wide(&detail.inputs, lane), space));
             machine.write(detail.outputs[0], &inside.to_row());
@@ -152,6 +153,7 @@ fn other(machine: &mut Machine<'_>, op: &Op) {
         Action::ActiveMask => machine.write(detail.outputs[0], &Row::splat(lanes.0)),
         Action::Clock => {
             machine.launch.clock += 1;
+            machine.launch.has_read_clock = true;
             let clock = machine.launch.clock + machine.launch.steps + machine.steps;
             lanes.iter().for_each(|lane| machine.set_wide(&detail.outputs, lane, clock));
         }

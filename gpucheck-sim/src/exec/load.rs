@@ -1,5 +1,6 @@
 //! Loads.
 
+use super::report;
 use super::resolve::{self, Part, Target};
 use super::{Machine, atomic, tracking};
 use crate::check::race::Offsets;
@@ -60,7 +61,7 @@ pub(super) fn check_races(machine: &mut Machine<'_>, access: &Access, part: &Par
         let (store, order, _) = machine.open(part.target);
         store.race.check_lane(&part.view(access), lane, false, &order, &mut conflicts);
         if !conflicts.is_empty() {
-            resolve::report_races(machine, access, part.target, lane, &mut conflicts);
+            report::report_races(machine, access, part.target, lane, &mut conflicts);
         }
     }
 }

@@ -1,21 +1,21 @@
 //! All that an instruction can reach while one warp takes its turn.
 
 use gpucheck_ptx::Space;
-use gpucheck_report::{Finding, Kind};
+use gpucheck_report::Kind;
 
 use super::block::BlockState;
 use super::grid::LaunchState;
 use super::resolve::Target;
 use super::warp::WarpState;
+use crate::check::Findings;
 use crate::check::race::{Order, Reach, Timeline};
-use crate::check::{Findings, Key, Sighting, Touch};
-use crate::diagnose::{self, Thread};
+use crate::diagnose;
 use crate::isa::Modifiers;
 use crate::lanes::{Lanes, Row};
 use crate::memory::address::{self, Region};
 use crate::memory::{Allocation, Memory, Store};
 use crate::program::{Action, Op, Program, RowId};
-use crate::{Host, MemoryKind, StickyError};
+use crate::{MemoryKind, StickyError};
 
 pub(crate) struct Machine<'a> {
     pub(super) rows: &'a mut [Row],
@@ -165,68 +165,6 @@ impl Machine<'_> {
         self.warp.user_place(self.program, place, lane)
     }
 
-    /// Reports a finding of the first of `lanes`, which counts for all of them.
-    #[inline]
-    pub(super) fn report(
-        &mut self,
-        kind: Kind,
-        lanes: Lanes,
-        place: u32,
-        describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
-    ) {
-        self.report_with_call(kind, lanes, place, None, describe);
-    }
-
-    /// The same for an access.
-    #[inline]
-    pub(super) fn report_access(
-        &mut self,
-        kind: Kind,
-        lanes: Lanes,
-        place: u32,
-        touch: Touch,
-        describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
-    ) {
-        self.report_with_call(kind, lanes, place, Some(touch), describe);
-    }
-
-    /// Each of the kernel's calls to a faulty function is described once, so that a baseline can tell them apart.
-    #[inline]
-    fn report_with_call(
-        &mut self,
-        kind: Kind,
-        lanes: Lanes,
-        place: u32,
-        touch: Option<Touch>,
-        describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
-    ) {
-        let place = self.user_place(place, lanes.first());
-        let call = self.warp.first_user_call(self.program, lanes.first()).filter(|&call| call != place);
-        let key = Key::new(kind, self.program.origin(place));
-        let key = call.map_or(key, |call| key.against(self.program.origin(call)));
-        self.report_as(key, lanes, place, touch, |host, thread, scene| {
-            describe(host, Thread { call, ..thread }, scene)
-        });
-    }
-
-    #[inline]
-    pub(super) fn report_as(
-        &mut self,
-        key: Key,
-        lanes: Lanes,
-        place: u32,
-        touch: Option<Touch>,
-        describe: impl FnOnce(&mut dyn Host, Thread<'_>, Scene<'_>) -> Finding,
-    ) {
-        let block = (self.launch.record.operation.stamp, self.block.order.index);
-        let warp = self.warp.order.first_thread as usize / 32;
-        let sighting = Sighting { block, shape: self.launch.record.block, warp, lanes, touch };
-        let thread = self.warp.order.first_thread + lanes.first() as u32;
-        let thread = Thread::new(&self.launch.record, self.block.order.index, thread, place);
-        let scene = Scene { memory: self.memory, launch: self.launch, block: self.block, warp: self.warp };
-        self.findings.report_lanes(key, sighting, |host| describe(host, thread, scene));
-    }
-
     /// Ends the launch. Whatever is left of the instruction does nothing.
     #[cold]
     pub(super) fn halt(&mut self, error: StickyError) {
@@ -248,13 +186,4 @@ impl Machine<'_> {
         });
         self.halt(StickyError::IllegalAddress);
     }
-}
-
-/// What a finding's words may draw on.
-#[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
-    pub(super) memory: &'a Memory,
-    pub(super) launch: &'a LaunchState,
-    pub(super) block: &'a BlockState,
-    pub(super) warp: &'a WarpState,
 }

@@ -18,6 +18,7 @@ mod mbarrier;
 mod padding;
 mod printf;
 mod regular;
+mod report;
 mod resolve;
 mod store;
 mod system;

@@ -1,5 +1,6 @@
 //! Stores, plain and asynchronous.
 
+use super::report;
 use super::resolve::{self, Part, Target};
 use super::{Machine, atomic, copy, tracking};
 use crate::check::race::Offsets;
@@ -116,7 +117,7 @@ fn one_by_one(
         scatter(store, rows, access, part, values, Lanes::only(lane));
         machine.launch.changes += u64::from(!is_same_value);
         if !conflicts.is_empty() {
-            resolve::report_races(machine, access, part.target, lane, &mut conflicts);
+            report::report_races(machine, access, part.target, lane, &mut conflicts);
         }
         atomic::publish(machine, access, part, lane);
     }

@@ -2,6 +2,7 @@
 
 use gpucheck_report::Kind;
 
+use super::report;
 use super::tracking::{self, Use};
 use super::{Machine, printf, resolve};
 use crate::check::race::{Class, Effect};
@@ -95,7 +96,7 @@ fn free(machine: &mut Machine<'_>, lane: usize, address: u64, place: u32) {
         }
         None if address == 0 => {}
         None if machine.memory.nearest(address).is_none() && machine.findings.host().may_have_been_valid(address) => {
-            machine.give_up(super::resolve::UNLISTED, place)
+            machine.give_up(report::UNLISTED, place)
         }
         None => machine.report(Kind::InvalidFree, Lanes::only(lane), place, |host, thread, scene| {
             diagnose::invalid_device_free(host, thread, scene.memory, address)
@@ -115,7 +116,7 @@ impl Reader<'_, '_> {
     fn read(&mut self, address: u64, size: u8) -> Option<u64> {
         let access = Access::generic_of(Class { effect: Effect::Read, scope: None, size }, self.site);
         let Some((target, offset, _)) = resolve::locate(self.machine, &access, address, self.lane) else {
-            resolve::report_invalid(self.machine, &access, |_| address, Lanes::only(self.lane), &mut { Lanes::NONE });
+            report::report_invalid(self.machine, &access, |_| address, Lanes::only(self.lane), &mut { Lanes::NONE });
             return None;
         };
         let (range, (store, ..)) = (offset as usize..offset as usize + usize::from(size), self.machine.open(target));

@@ -6,7 +6,7 @@
 use gpucheck_report::Kind;
 use rustc_hash::FxHashMap;
 
-use super::machine::Scene;
+use super::report::Scene;
 use super::resolve::{Part, Target};
 use super::warp::WarpState;
 use super::{Machine, padding};
@@ -21,6 +21,12 @@ use crate::program::{Access, Action, Op, RowId, SystemCall};
 /// A value with its shadow.
 #[derive(Clone, Copy)]
 pub(super) struct Tracked(u32, Undefined);
+
+impl Tracked {
+    pub(super) fn value(&self) -> u32 {
+        self.0
+    }
+}
 
 /// The loads that [`Provenance`] refers to, one for each place.
 #[derive(Default)]
@@ -243,5 +249,5 @@ pub(super) fn update_undefined(machine: &mut Machine<'_>, access: &Access, part:
     if matches!(part.target, Target::Allocation(_)) {
         return report_use(machine, lanes, value.origin, Use::Store, machine.program.sites[access.site as usize].place);
     }
-    lanes.iter().for_each(|lane| machine.open(part.target).0.mark_unwritten(part.view(access).bytes(lane)));
+    lanes.iter().for_each(|lane| machine.open(part.target).0.mark_unwritten(part.view(access).bytes(lane), false));
 }

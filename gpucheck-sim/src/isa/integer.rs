@@ -37,7 +37,7 @@ pub(super) const ROWS: &[LaneOp] = lane_ops! {
     simd "mul.wide.s32" (a: i32, b: i32) -> i64 [Multiplies] = i64::from(a) * i64::from(b);
     simd "mul.wide.u32" (a: u32, b: u32) -> u64 [Multiplies] = u64::from(a) * u64::from(b);
     "mad.lo.{s16,u16}" (a: u16, b: u16, c: u16) -> u16 [Multiplies] = a.wrapping_mul(b).wrapping_add(c);
-    // No PTX spells these. Lowering makes them of `mad.wide` by a power of two, which needs no wide multiplication.
+    // No PTX spells these. Lowering makes them of a `mul.wide` by a power of two and an `add`.
     simd "index.s32" (a: i32, size: u32, c: Halves) -> Halves [Multiplies] =
         add(Halves((a as u32) << log2(size), (a >> 1 >> (31 - log2(size))) as u32), c);
     simd "index.u32" (a: u32, size: u32, c: Halves) -> Halves [Multiplies] =

@@ -20,7 +20,7 @@ macro_rules! words {
 }
 
 words! {
-    Add "add" Sub "sub" Subc "subc" Max "max" And "and" Or "or" Xor "xor" Exch "exch"
+    Add "add" Sub "sub" Subc "subc" Max "max" And "and" Xor "xor" Exch "exch"
     Rz "rz" Rm "rm" Rp "rp" Rna "rna" Rni "rni" Rzi "rzi" Rmi "rmi" Rpi "rpi"
     Ftz "ftz" Sat "sat" Satfinite "satfinite" Relu "relu" KeepsNan "NaN" Xorsign "xorsign"
     Eq "eq" Ne "ne" Lt "lt" Le "le" Gt "gt" Ge "ge" Lo "lo" Ls "ls" Hi "hi" Hs "hs"

@@ -79,6 +79,8 @@ pub(super) fn build(module: &Module, function: usize, tables: &mut Tables) -> Re
         }
     }
     builder.registers = body.registers.iter().map(|register| builder.planes_for(register.ty)[0]).collect();
+    let predicates = builder.registers.iter().zip(&body.registers).filter(|(_, register)| register.ty == Type::Pred);
+    builder.routine.predicates = predicates.map(|(&plane, _)| plane).collect();
     builder.declare_variables();
     let mut owners = Vec::new();
     for (index, instruction) in body.instructions.iter().enumerate() {

@@ -36,6 +36,8 @@ pub(super) struct Routine {
     pub(super) parameters: Vec<Plane>,
     /// Planes that keep their value from one block of the grid to the next.
     pub(super) lasting: Vec<Plane>,
+    /// Those of its predicate registers, in order. Each holds all ones or all zeros.
+    pub(super) predicates: Vec<Plane>,
     /// The module's functions that it may call.
     pub(super) callees: Vec<usize>,
 }

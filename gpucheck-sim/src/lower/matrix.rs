@@ -221,6 +221,12 @@ impl Builder<'_> {
             ..8 => self.with_constant("div.u32", count, 8 / bits),
             _ => self.with_constant("mul.lo.u32", count, bits / 8),
         });
+        // The Programming Guide asks for 32 and 16 bytes, and the PTX ISA for the fragment's size. This is what both forbid.
+        let bytes = (fragment.planes() * 4)
+            .min(if is_by_lines { fragment.length } else { fragment.lines } * bits / 8)
+            .clamp(1, 16);
+        self.require_aligned(start, "the address of a matrix", bytes);
+        self.require_multiple(pitch, "the stride of a matrix", bytes);
         let one = self.constant(1);
         start = self.advanced(start, minor, one);
         start = self.advanced(start, major, pitch);

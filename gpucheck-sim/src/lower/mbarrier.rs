@@ -142,6 +142,8 @@ impl Builder<'_> {
             .filter(|_| !instruction.has("bulk_group"))
             .map(|barrier| self.address(barrier, Some(Space::Shared)))
             .transpose()?;
+        self.require_multiple(size, "the size of a bulk copy", BULK_UNIT);
+        [to, from].into_iter().for_each(|side| self.require_aligned(side, "an address of a bulk copy", BULK_UNIT));
         let unit = reduction.map_or(BULK_UNIT, |(_, ty)| ty.bytes() as usize);
         let (done, [zero, step]) = (self.new_planes(1), [0, unit as u32].map(|value| self.constant(value)));
         self.copy(&done, &[zero]);

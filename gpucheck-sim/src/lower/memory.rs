@@ -8,7 +8,7 @@ use super::operand::elements;
 use crate::check::race::{Class, Effect, Reach, Scope};
 use crate::isa::{self, Modifiers};
 use crate::memory::address::{LOCAL_WINDOW, SHARED_WINDOW};
-use crate::program::{Access, Action, CopyKind, Site};
+use crate::program::{Access, Action, CopyKind, Multiple, Site};
 
 /// The most that one access of ours moves. A wider vector is split.
 const MAX_ACCESS_BYTES: usize = 16;
@@ -61,6 +61,16 @@ impl Builder<'_> {
     ) -> Access {
         let Address { window, is_global, offset, .. } = address;
         Access { window, is_global, offset: offset.wrapping_add(within as i64), ..self.new_access(effect, scope, size) }
+    }
+
+    pub(super) fn require_aligned(&mut self, address: Address, what: &'static str, bytes: usize) {
+        let offset = self.constant(address.offset as u32);
+        let low = self.compute("add.u32", &[&address.planes[..1], &[offset]])[0];
+        self.require_multiple(low, what, bytes);
+    }
+
+    pub(super) fn require_multiple(&mut self, value: Plane, what: &'static str, bytes: usize) {
+        self.push(Action::Require(Multiple { what, bytes: bytes as u8 }), &[], &[value]);
     }
 
     /// Adds what the instruction acquires and releases.
@@ -123,6 +133,9 @@ impl Builder<'_> {
         } else {
             planes.clone()
         };
+        if planes.len() * element > MAX_ACCESS_BYTES {
+            self.require_aligned(address, "the address of a vector", planes.len() * element);
+        }
         for (index, part) in loaded.chunks(MAX_ACCESS_BYTES / element).enumerate() {
             let effect = if is_load { Effect::Read } else { Effect::Write };
             let access = self.access_at(address, index * MAX_ACCESS_BYTES, effect, scope, part.len() * element);
@@ -156,6 +169,9 @@ impl Builder<'_> {
         let (address, operands) =
             rest.get(..row.inputs.len()).and_then(<[_]>::split_first).ok_or_else(Gap::operands)?;
         let (address, size) = (self.address(address, space_of(instruction))?, ty.bytes() as usize);
+        if vector_length(instruction) > 1 {
+            self.require_aligned(address, "the address of a vector", size * vector_length(instruction));
+        }
         let mut olds = Vec::new();
         for index in 0..vector_length(instruction) {
             let mut inputs = address.planes.to_vec();
@@ -176,23 +192,17 @@ impl Builder<'_> {
     pub(super) fn async_copy(&mut self, instruction: &Instruction<'_>) -> Lowered {
         let (to, from, size, limit) = match (instruction.spelling, &instruction.operands[..]) {
             ("cp.async.commit_group", []) => {
-                return {
-                    self.push(Action::CommitCopies, &[], &[]);
-                    Ok(())
-                };
+                self.push(Action::CommitCopies, &[], &[]);
+                return Ok(());
             }
             ("cp.async.wait_group", &[Operand::Integer(pending)]) => {
-                return {
-                    self.push(Action::WaitForCopies(pending as u32), &[], &[]);
-                    Ok(())
-                };
+                self.push(Action::WaitForCopies(pending as u32), &[], &[]);
+                return Ok(());
             }
             ("cp.async.wait_all", []) => {
                 self.push(Action::CommitCopies, &[], &[]);
-                return {
-                    self.push(Action::WaitForCopies(0), &[], &[]);
-                    Ok(())
-                };
+                self.push(Action::WaitForCopies(0), &[], &[]);
+                return Ok(());
             }
             (_, [to, from, Operand::Integer(size @ (4 | 8 | 16)), rest @ ..]) => (
                 to,
@@ -243,10 +253,8 @@ impl Builder<'_> {
         };
         if instruction.opcode() == "isspacep" {
             let (address, result) = (self.read(from, Type::U64)?, self.destination(Some(to), Type::Pred)?);
-            return {
-                self.push(Action::IsSpace(space), &result, &address);
-                Ok(())
-            };
+            self.push(Action::IsSpace(space), &result, &address);
+            return Ok(());
         }
         let ty = instruction
             .types()

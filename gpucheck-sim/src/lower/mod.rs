@@ -1,8 +1,9 @@
 //! Turns a kernel's syntax into a [`Program`], at its first launch.
 //!
 //! Each function becomes basic blocks over 32-bit planes (`builder` and the files for each kind of instruction). Its
-//! blocks are put in an order that reconverges (`layout`), copies are removed (`simplify`), and planes share rows by
-//! liveness (`allocate`). An instruction that we lack becomes a block's end that says so, and matters only if reached.
+//! blocks are put in an order that reconverges (`layout`), the loads that seed a compare-and-swap are made strong
+//! (`seeds`), copies are removed (`simplify`), what is the same for every block is moved out (`hoist`), and planes share rows
+//! by liveness (`allocate`). An instruction that we lack becomes a block's end that says so, and matters only if reached.
 
 mod allocate;
 mod arithmetic;
@@ -96,6 +97,7 @@ pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool) -> Result<Pr
     let Tables { presets, shared, local_names, sites, places, reach, .. } = tables;
     let written: Option<Vec<_>> =
         routines.iter().map(|(_, routine)| written::written_arguments(routine, &presets)).collect();
+    let externals = (0..module.functions.len()).filter(|&index| !module.functions[index].syntax.is_defined());
     let mut program = Program {
         is_plain,
         written_arguments: written.map(|offsets| offsets.concat()),
@@ -105,6 +107,7 @@ pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool) -> Result<Pr
         details: Vec::new(),
         blocks: Vec::new(),
         functions: Vec::new(),
+        externals: externals.map(|index| address::of_function(module.id, index)).collect(),
         row_count: presets.len(),
         presets,
         parameters: parameter_layout(syntax),
@@ -156,10 +159,16 @@ fn lower_reachable(
 /// so that a sum which was never cleared does not come out right by luck.
 fn spoil_unassigned(routine: &mut Routine, tables: &mut Tables) {
     let place = routine.blocks[0].last.place;
-    let spoil = |plane| ir::Step {
+    let spoil = |plane: Plane| ir::Step {
         action: Action::Copy,
         outputs: vec![plane],
-        inputs: vec![tables.preset(Preset::Garbage)],
+        inputs: vec![tables.preset(
+            if routine.predicates.binary_search_by_key(&plane.index(), |it| it.index()).is_ok() {
+                Preset::Constant(u32::MAX)
+            } else {
+                Preset::Garbage
+            },
+        )],
         place,
         is_conditional: false,
     };

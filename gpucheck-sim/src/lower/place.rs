@@ -10,6 +10,9 @@ use crate::coverage;
 use crate::device::{Module, Unit};
 use crate::program::{Place, SourceLine, Text};
 
+/// Far more than real code has. Without a bound, a chain would cost its square.
+const MAX_INLINING: usize = 256;
+
 /// `previous` supplies the line of an instruction that the compiler gave none.
 pub(super) fn place(
     text: &Arc<Text>,
@@ -20,6 +23,7 @@ pub(super) fn place(
     is_library: impl Fn(u32) -> bool,
 ) -> Place {
     let positions = std::iter::successors(position, |&index| body.positions[index as usize].inlined_at);
+    let positions = positions.take(MAX_INLINING);
     let lines = positions.map(|index| body.positions[index as usize]).filter(|at| at.line != 0);
     let lines = lines.map(|at| SourceLine { file: at.file, line: at.line, column: at.column });
     let mut own = lines.clone().filter(|line| !is_library(line.file));

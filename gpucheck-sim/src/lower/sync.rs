@@ -114,10 +114,8 @@ impl Builder<'_> {
     pub(super) fn collective(&mut self, instruction: &Instruction<'_>) -> Lowered {
         if instruction.opcode() == "activemask" {
             let outputs = self.destination(instruction.operands.first(), Type::U32)?;
-            return {
-                self.push(Action::ActiveMask, &outputs, &[]);
-                Ok(())
-            };
+            self.push(Action::ActiveMask, &outputs, &[]);
+            return Ok(());
         }
         if fits("shfl.sync?.{up,down,bfly,idx}.b32", instruction.spelling) {
             let modes = [

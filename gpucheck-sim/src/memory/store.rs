@@ -73,8 +73,11 @@ impl Store {
         self.init.gaps(range)
     }
 
-    /// Keeps the bytes, but counts them as unwritten.
-    pub(crate) fn mark_unwritten(&mut self, range: Range<usize>) {
+    /// Counts bytes as unwritten. Where the host can write too, that lasts only if they become this memory's own garbage.
+    pub(crate) fn mark_unwritten(&mut self, range: Range<usize>, may_change: bool) {
+        if may_change && matches!(self.bytes, Bytes::Host(_)) {
+            return self.init.erase(self.bytes.get_mut(), range);
+        }
         self.init.prepare(self.bytes.get_mut(), range.clone());
         self.init.mark_unwritten(range);
     }

@@ -54,6 +54,7 @@ fn each_example_fails_on_its_line_and_passes_once_fixed() {
 #[ignore = "needs nvcc: see .ci/run"]
 fn misuse_of_the_runtime_is_found_at_the_call() {
     check_marks(&checkout().join("tests/cuda/misuse.cu")).says("free it with `cudaFreeHost`").says("`app::set<int>`");
+    check_marks(&checkout().join("tests/cuda/memory_kinds.cu"));
     run(&checkout().join("tests/cuda/missing.cu")).exits(2).says("nvcc could not build");
 }
 

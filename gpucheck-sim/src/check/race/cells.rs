@@ -246,14 +246,21 @@ impl Cells {
     }
 
     /// A weak write stands for all that it is ordered after, and what it raced with has been reported.
-    pub(super) fn overwrite(&mut self, cell: usize, record: Record) {
+    ///
+    /// But a later store of the same value is only a warning against this write, and an error against a read before it.
+    /// So after a write that raced with nothing, the reads stay, or of a crowd the latest.
+    pub(super) fn overwrite(&mut self, cell: usize, record: Record, has_raced: bool) {
         self.open(cell);
         self.set_write(cell, record);
+        let mut kept = [self.other(0, cell), self.other(1, cell)];
         if let Some(crowd) = self.crowd(cell) {
+            let reads = self.crowds[crowd].iter().filter(|group| !group.class.writes());
+            let latest = reads.filter_map(|group| group.members.last()).max_by_key(|(record, _)| record.time());
+            kept = [latest.map_or(Record(0), |(record, lanes)| record.in_lane(lanes.first())), Record(0)];
             self.crowds[crowd].clear();
             self.unused_crowds.push(crowd as u32);
         }
-        self.set_others(cell, [Record(0); 2]);
+        self.set_others(cell, if has_raced { [Record(0); 2] } else { kept });
     }
 
     fn set_write(&mut self, cell: usize, record: Record) {

@@ -372,7 +372,7 @@ impl Shadow {
         self.cells.fit(class.size);
         let mut reported = Record(0);
         for cell in self.cells.covering(bytes) {
-            let mut has_twin = false;
+            let (mut has_twin, mut has_raced) = (false, false);
             self.cells.visit(
                 cell,
                 (timeline, self.horizon),
@@ -383,7 +383,7 @@ impl Shadow {
                     }
                     let is_same_value =
                         is_same_value && class.effect == Effect::Write && old_class.effect == Effect::Write;
-                    has_twin |= is_same_value;
+                    (has_twin, has_raced) = (has_twin | is_same_value, true);
                     if std::mem::replace(&mut reported, old) != old {
                         let earlier = timeline.witness(old, order.is_shared.then_some(order.block.index));
                         conflicts.extend(earlier.map(|earlier| Conflict {
@@ -397,7 +397,7 @@ impl Shadow {
             );
             // A same-value race is only a warning, so both of its stores stay, for a reader to race with.
             if class.is_weak_write() && !has_twin {
-                self.cells.overwrite(cell, record)
+                self.cells.overwrite(cell, record, has_raced)
             } else {
                 self.cells.add(cell, &new)
             }
