@@ -13,7 +13,7 @@ use crate::error::{Code, Result};
 use crate::host;
 use crate::session::{Needs, Session, Shared};
 
-/// How long a query or the exit waits for host functions, which may themselves be waiting for the program.
+/// How long a query or the exit waits for host functions and other threads, which may never end.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Behind a pointer, so that the child of a fork can walk away from its parent's lock and journal.
@@ -55,10 +55,16 @@ static AT_EXIT: extern "C" fn() = at_exit;
 
 extern "C" fn at_exit() {
     // With another thread still in a kernel there is no `Exit` event, and the tally tells of the unfinished work.
-    if let Some(mut session) = started().and_then(|shared| Session::open_by(shared, "exit", Instant::now() + PATIENCE))
-    {
-        session.run(Needs::Nothing, &mut Session::finish);
+    let open = || Session::open_by(started()?, "exit", Instant::now() + PATIENCE);
+    let Some(mut session) = open() else { return };
+    // What a detached thread is about to free would otherwise be a leak in some runs and not in others.
+    if session.settings.checkers.contains(&Checker::Leakcheck) && session.simulator.tally().live_allocations > 0 {
+        drop(session);
+        host::let_other_threads_finish(Instant::now() + PATIENCE);
+        let Some(again) = open() else { return };
+        session = again;
     }
+    session.run(Needs::Nothing, &mut Session::finish);
 }
 
 /// See [`gpucheck_report::protocol::CONTROL_SYMBOL`]. A query alone does not count as having reached the driver.

@@ -8,9 +8,8 @@ mod memory;
 mod reach;
 mod recorded;
 mod setup;
+mod thread;
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -27,6 +26,7 @@ pub(crate) use self::memory::{MemoryFile, ProgramBytes, Reservation, forget_read
 pub(crate) use self::reach::{ThreadLocals, held_by_globals};
 use self::recorded::Recorded;
 pub(crate) use self::setup::{last_panic, prepare_process};
+pub(crate) use self::thread::{Thread, let_other_threads_finish};
 
 /// How much of the kernels' output is held back until a wait.
 const HELD_OUTPUT_BYTES: usize = 1 << 20;
@@ -170,20 +170,5 @@ fn print(output: Output, text: &[u8]) {
         let stream = if output == Output::Stdout { stdout } else { stderr };
         libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream);
         libc::fflush(stream);
-    }
-}
-
-/// A host thread. The state behind it lives in the driver, so that calls from thread-local destructors still work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Thread(u64);
-
-impl Thread {
-    pub(crate) fn current() -> Self {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        thread_local!(static NUMBER: Cell<u64> = const { Cell::new(0) });
-        if NUMBER.get() == 0 {
-            NUMBER.set(COUNT.fetch_add(1, Ordering::Relaxed) + 1);
-        }
-        Self(NUMBER.get())
     }
 }

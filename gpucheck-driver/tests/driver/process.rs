@@ -67,6 +67,27 @@ fn what_an_exit_handler_frees_has_not_leaked() {
 }
 
 #[test]
+fn what_a_busy_thread_is_about_to_free_has_not_leaked() {
+    static IS_EXITING: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+    extern "C" fn note_exit() {
+        IS_EXITING.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+    run(|| unsafe {
+        libc::atexit(note_exit);
+        let buffer = get(|out| cuMemAlloc_v2(out, 8));
+        std::thread::spawn(move || {
+            enter(0);
+            while !IS_EXITING.load(std::sync::atomic::Ordering::Relaxed) {
+                std::hint::spin_loop();
+            }
+            (0..1_000_000).for_each(|count| _ = std::hint::black_box(count));
+            ok(cuMemFree_v2(buffer));
+        });
+    })
+    .finds(&[]);
+}
+
+#[test]
 fn a_reset_reports_what_the_context_still_holds() {
     let run = run(|| unsafe {
         get(|out| cuMemAllocManaged(out, 400, 1));
