@@ -13,8 +13,9 @@ use crate::error::{Code, Result};
 use crate::host;
 use crate::session::{Needs, Session, Shared};
 
-/// How long a query or the exit waits for host functions and other threads, which may never end.
+/// How long a query or the exit waits for host functions, which may themselves be waiting for the program.
 const PATIENCE: Duration = Duration::from_secs(2);
+const TIME_FOR_THREADS: Duration = Duration::from_secs(1);
 
 /// Behind a pointer, so that the child of a fork can walk away from its parent's lock and journal.
 static SHARED: AtomicPtr<OnceLock<Shared>> = AtomicPtr::new(ptr::null_mut());
@@ -55,16 +56,25 @@ static AT_EXIT: extern "C" fn() = at_exit;
 
 extern "C" fn at_exit() {
     // With another thread still in a kernel there is no `Exit` event, and the tally tells of the unfinished work.
-    let open = || Session::open_by(started()?, "exit", Instant::now() + PATIENCE);
-    let Some(mut session) = open() else { return };
-    // What a detached thread is about to free would otherwise be a leak in some runs and not in others.
-    if session.settings.checkers.contains(&Checker::Leakcheck) && session.simulator.tally().live_allocations > 0 {
-        drop(session);
-        host::let_other_threads_finish(Instant::now() + PATIENCE);
-        let Some(again) = open() else { return };
-        session = again;
+    if let Some(mut session) = open_for_exit() {
+        session.run(Needs::Nothing, &mut Session::finish);
     }
-    session.run(Needs::Nothing, &mut Session::finish);
+}
+
+/// What a detached thread is about to free would otherwise be a leak in some runs and not in others.
+///
+/// `cuInit` registers this, so it runs before the handlers that take the program's kernels and globals away.
+extern "C" fn before_exit() {
+    let may_leak = |session: Session| {
+        session.settings.checkers.contains(&Checker::Leakcheck) && session.simulator.tally().live_allocations > 0
+    };
+    if open_for_exit().is_some_and(may_leak) {
+        host::let_other_threads_finish(Instant::now() + TIME_FOR_THREADS);
+    }
+}
+
+fn open_for_exit() -> Option<Session> {
+    Session::open_by(started()?, "exit", Instant::now() + PATIENCE)
 }
 
 /// See [`gpucheck_report::protocol::CONTROL_SYMBOL`]. A query alone does not count as having reached the driver.
@@ -93,7 +103,10 @@ unsafe extern "C" fn gpucheck_replay(start: *const u8, length: usize) -> Code {
 
 impl Session {
     pub(crate) fn note_initialised(&self) {
-        WAS_INITIALISED.store(true, Ordering::Relaxed);
+        if !WAS_INITIALISED.swap(true, Ordering::Relaxed) {
+            // SAFETY: this library is never unloaded.
+            unsafe { libc::atexit(before_exit) };
+        }
     }
 
     pub(crate) fn refuse_after_fork(&self) -> Result {

@@ -209,14 +209,14 @@ fn an_atomic_on_local_memory_is_invalid() {
 }
 
 #[test]
-fn a_long_hole_in_a_local_array_is_no_padding() {
+fn a_hole_in_a_local_struct_may_be_copied_and_stays_unwritten() {
     let copy = |from: u32| {
         format!(
             ".local .align 16 .b8 own[64]; st.local.u32 [own], 0; mov.u64 %d0, own; ld.local.u32 %r0, [%d0+{from}]; st.u32 [%mine], %r0;"
         )
     };
     check(&copy(4), [1, 32], &["uninit-copy"]);
-    check(&copy(36), [1, 32], &["uninit-read"]);
+    check(&copy(36), [1, 32], &["uninit-copy"]);
 }
 
 #[test]

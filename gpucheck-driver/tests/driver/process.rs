@@ -73,8 +73,8 @@ fn what_a_busy_thread_is_about_to_free_has_not_leaked() {
         IS_EXITING.store(true, std::sync::atomic::Ordering::Relaxed);
     }
     run(|| unsafe {
-        libc::atexit(note_exit);
         let buffer = get(|out| cuMemAlloc_v2(out, 8));
+        libc::atexit(note_exit);
         std::thread::spawn(move || {
             enter(0);
             while !IS_EXITING.load(std::sync::atomic::Ordering::Relaxed) {

@@ -28,6 +28,8 @@ pub(crate) struct Written {
     seed: Seed,
     /// For the 4-byte words to which undefined values were copied: which bits those are, and where they came from.
     copied: FxHashMap<usize, Undefined>,
+    /// Whether a byte that counts as unwritten may hold some bits that matter, as of a bit field. Copies pass this on.
+    pub(crate) has_partly_defined_bytes: bool,
 }
 
 impl Written {
@@ -41,6 +43,7 @@ impl Written {
             is_shared_with_host: false,
             seed,
             copied,
+            has_partly_defined_bytes: false,
         }
     }
 
@@ -52,11 +55,6 @@ impl Written {
     #[inline(always)]
     pub(crate) fn is_complete(&self) -> bool {
         self.missing == 0
-    }
-
-    /// Whether a byte that counts as unwritten may hold some bits that matter, as of a bit field.
-    pub(crate) fn has_partly_defined_bytes(&self) -> bool {
-        self.copied.values().flat_map(|word| word.bits.to_le_bytes()).any(|byte| byte != 0 && byte != u8::MAX)
     }
 
     /// Makes everything unwritten again, for the next block.
@@ -115,7 +113,12 @@ impl Written {
 
     /// Makes a range as if it had never been written, garbage included.
     pub(crate) fn erase(&mut self, bytes: &mut [u8], range: Range<usize>) {
-        self.copied.retain(|word, _| !(range.start <= 4 * word && 4 * word + 4 <= range.end));
+        let words = range.start.div_ceil(4)..range.end / 4;
+        if words.len() < self.copied.len() {
+            words.for_each(|word| _ = self.copied.remove(&word));
+        } else {
+            self.copied.retain(|word, _| !words.contains(word));
+        }
         for page in range.start / PAGE..range.end.div_ceil(PAGE) {
             let part = range.start.max(page * PAGE)..range.end.min((page + 1) * PAGE);
             if self.is_shared_with_host || self.gaps(part.clone()).first() != Some(&part) {
@@ -230,6 +233,7 @@ impl Written {
         let word = self.copied.entry(offset / 4).or_insert(Undefined { bits: u32::MAX, ..value });
         *word = Undefined { bits: word.bits & !mask | value.bits << shift & mask, ..value };
         for byte in (0..size).filter(|byte| value.bits >> (8 * byte) & 0xff != 0) {
+            self.has_partly_defined_bytes |= value.bits >> (8 * byte) & 0xff != 0xff;
             self.clear_bits(offset + byte..offset + byte + 1);
         }
     }

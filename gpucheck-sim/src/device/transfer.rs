@@ -223,9 +223,9 @@ impl Simulator {
         let is_host = |id| matches!(self.memory[id].kind, MemoryKind::Pinned | MemoryKind::Registered);
         match to.memory {
             SideMemory::Allocation(target) if !is_host(target) => {
-                let is_garbage =
-                    self.memory[source].store.as_ref().is_some_and(|it| !it.init.has_partly_defined_bytes());
+                let is_garbage = self.memory[source].store.as_ref().is_some_and(|it| !it.init.has_partly_defined_bytes);
                 let Some(store) = &mut self.memory[target].store else { return };
+                store.init.has_partly_defined_bytes |= !is_garbage;
                 for ((gaps, from), to) in gaps.iter().zip(&from.spans).zip(&to.spans) {
                     for gap in gaps {
                         store.mark_unwritten(

@@ -29,17 +29,10 @@ pub(super) fn lanes_with_padding(store: &Store, access: &Access, part: &Part<'_>
             let around = start.saturating_sub(MAX_ALIGN)..(start + MAX_ALIGN).min(store.bytes.get().len());
             let is_short = |gap: std::ops::Range<usize>| gap.contains(&start) && gap.start > 0 && gap.len() < MAX_ALIGN;
             let is_spelt_so = access.offset > 0 && !access.is_float && (has_many || access.element < access.class.size);
-            // Local memory is contiguous only within such a unit, and padding follows a field in the same one.
-            let follows_a_field = || {
-                store.init.holes(start / MAX_ALIGN * MAX_ALIGN, MAX_ALIGN).trailing_ones() as usize <= start % MAX_ALIGN
-            };
+            // A local struct may have a hole of any length: an over-aligned tail, or a union's other member.
             is_spelt_so
                 && is_uniform
-                && if part.target == Target::Local {
-                    follows_a_field()
-                } else {
-                    store.init.gaps(around).into_iter().any(is_short)
-                }
+                && (part.target == Target::Local || store.init.gaps(around).into_iter().any(is_short))
         }
     })
 }
