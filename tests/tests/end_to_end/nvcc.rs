@@ -86,7 +86,10 @@ fn a_program_runs_as_it_was_built_or_is_told_the_flag() {
 #[test]
 #[ignore = "needs nvcc: see .ci/run"]
 fn a_build_script_needs_no_change() {
-    let outcome = Project::new("nvcc").gpucheck("--all-tests").exits(1);
+    // This device would refuse PTX for the default one.
+    let project = Project::new("nvcc");
+    fs::write(project.folder.join("gpucheck.toml"), "device = 'sm_75'").unwrap();
+    let outcome = project.gpucheck("--all-tests").exits(1);
     assert_eq!(outcome.test("fits").status, Status::Pass);
     let [finding] = &outcome.test("overflows").findings[..] else { panic!("{}", outcome.text()) };
     let lines: Vec<_> = finding.locations.iter().chain(&finding.related).map(|place| place.line).collect();
@@ -176,4 +179,19 @@ fn the_configured_device_is_compiled_for() {
         fs::write(scratch.path().join("gpucheck.toml"), format!("device = 'sm_{device}'")).unwrap();
         Outcome::of(clean_command(GPUCHECK).args(["run", "k.cu"]).current_dir(&scratch)).exits(code);
     }
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn a_replay_has_the_waits_the_refusals_and_the_streams_of_its_run() {
+    let scratch = tempfile::tempdir().unwrap();
+    let gpucheck = |words: &[&str]| Outcome::of(clean_command(GPUCHECK).args(words).current_dir(&scratch));
+    compile(scratch.path(), r#"-cudart shared --default-stream per-thread "$TOP/tests/cuda/replayed.cu""#).exits(1);
+    gpucheck(&["run", "--", GPUCHECK, "record", "--level", "full", "-o", "crash", "--", "./app"]).exits(1);
+    let outcome =
+        gpucheck(&["replay", "--json", "report.json", "crash"]).with_report(&scratch.path().join("report.json"));
+    let found: Vec<_> =
+        outcome.tests()[0].findings.iter().map(|finding| (finding.kind.name(), finding.count)).collect();
+    assert_eq!(found, [("uninit-copy", 1), ("stream-race", 1)], "{}", outcome.text());
+    outcome.says("`cuMemset");
 }
