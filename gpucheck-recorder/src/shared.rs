@@ -20,7 +20,8 @@ const PAGE: u64 = 4096;
 pub(crate) struct Shared {
     /// By each allocation's start.
     pub(crate) allocations: BTreeMap<u64, Pages>,
-    busy: FxHashMap<(Range<u64>, u64), Busy>,
+    /// When each stream last queued a write to each range.
+    busy: FxHashMap<(Range<u64>, Stream), u64>,
     /// Where each event was last recorded.
     events: FxHashMap<u64, (Stream, u64)>,
     time: u64,
@@ -34,11 +35,6 @@ pub(crate) struct Pages {
     pub(crate) digests: Vec<u64>,
 }
 
-struct Busy {
-    stream: Stream,
-    since: u64,
-}
-
 impl Shared {
     fn holder(&self, address: u64) -> Option<Range<u64>> {
         self.allocations
@@ -48,14 +44,18 @@ impl Shared {
             .filter(|it| it.contains(&address))
     }
 
-    fn users(&self, range: &Range<u64>) -> impl Iterator<Item = &Busy> {
-        self.busy.iter().filter(|((busy, _), _)| busy.start < range.end && range.start < busy.end).map(|(_, user)| user)
+    /// The times of the writes that are queued to any part of it.
+    fn users(&self, range: &Range<u64>) -> impl Iterator<Item = u64> {
+        self.busy
+            .iter()
+            .filter(|((busy, _), _)| busy.start < range.end && range.start < busy.end)
+            .map(|(_, &since)| since)
     }
 
     pub(crate) fn note_device_write(&mut self, range: Range<u64>, stream: Stream) {
         if self.holder(range.start).is_some() {
             self.time += 1;
-            self.busy.insert((range, FxBuildHasher.hash_one(stream)), Busy { stream, since: self.time });
+            self.busy.insert((range, stream), self.time);
         }
     }
 
@@ -73,13 +73,13 @@ impl Recorder {
             Wait::Stream(stream) => Some((stream, *time)),
             Wait::Event(event) => Some(events.get(&event).copied().unwrap_or((Stream::Legacy, 0))),
         };
-        let is_done = |user: &mut Busy| {
+        let is_done = |user: Stream, since: u64| {
             upto.is_none_or(|(stream, time)| {
-                user.since <= time
-                    && (stream == user.stream || stream == Stream::Legacy && matches!(user.stream, Stream::Blocking(_)))
+                since <= time && (stream == user || stream == Stream::Legacy && matches!(user, Stream::Blocking(_)))
             })
         };
-        let done: Vec<_> = busy.extract_if(|_, user| is_done(user)).map(|((range, _), _)| range).collect();
+        let done: Vec<_> =
+            busy.extract_if(|(_, user), since| is_done(*user, *since)).map(|((range, _), _)| range).collect();
         *last_wait = *time;
         done.into_iter().for_each(|range| self.store_changes(range));
     }
@@ -116,7 +116,7 @@ impl Recorder {
 
     /// The host has waited for something else since, and through events that may have covered this work too.
     fn doubt_if_unsure(&mut self, range: &Range<u64>) {
-        if self.shared.users(range).any(|user| user.since <= self.shared.last_wait) {
+        if self.shared.users(range).any(|since| since <= self.shared.last_wait) {
             self.gap("what the host may have written to shared memory that another stream was using");
         }
     }

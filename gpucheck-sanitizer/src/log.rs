@@ -31,7 +31,6 @@ pub struct Log {
     pub is_xml: bool,
     /// What the driver printed for the first failed assertion. The tool itself gives no line for one.
     assertion: Option<Assertion>,
-    is_full: bool,
 }
 
 /// How the program ended. Of several runs, the last of these that any had.
@@ -88,14 +87,16 @@ impl Log {
     }
 
     fn add_finding(&mut self, finding: Finding) {
-        let has_room = self.findings.len() < MAX_FINDINGS;
-        if !has_room && !self.is_full {
-            self.doubts.push(Unsupported::new(format!("{MAX_FINDINGS} findings or more in one log")));
-            self.is_full = true;
+        if self.findings.len() >= MAX_FINDINGS {
+            let doubt = Unsupported::new(format!("{MAX_FINDINGS} findings or more in one log"));
+            if !self.doubts.contains(&doubt) {
+                self.doubts.push(doubt);
+            }
+            return;
         }
-        match self.findings.iter_mut().take_while(|_| has_room).find(|known| known.is_same_bug(&finding)) {
+        match self.findings.iter_mut().find(|known| known.is_same_bug(&finding)) {
             Some(known) => known.count = known.count.max(finding.count),
-            None => self.findings.extend(has_room.then_some(finding)),
+            None => self.findings.push(finding),
         }
     }
 

@@ -58,7 +58,7 @@ pub(crate) fn build(
     let (metadata, triple) = (metadata?, triple?);
     let members: Vec<PathBuf> =
         metadata.packages.iter().filter_map(|package| package.manifest_path.parent().map(PathBuf::from)).collect();
-    let target = nvcc::Target::new(backends, device.or_else(|| oldest_device(&members, selection)));
+    let target = || nvcc::Target::new(backends, device.or_else(|| oldest_device(&members, selection)));
     let mut cargo = cargo();
     cargo.args(["test", "--message-format=json-render-diagnostics", "--color", if color { "always" } else { "never" }]);
     nvcc::configure(&mut cargo, flags, &metadata, &triple, target)?;

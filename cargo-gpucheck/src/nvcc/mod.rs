@@ -37,7 +37,7 @@ pub(crate) fn configure(
     flags: &CargoFlags,
     workspace: &Metadata,
     triple: &str,
-    target: Target,
+    target: impl FnOnce() -> Target,
 ) -> Result<(), Error> {
     let (mut words, path) = (flags.words(), env::var_os("PATH").unwrap_or_default());
     let Some(nvcc) = find() else {
@@ -45,7 +45,7 @@ pub(crate) fn configure(
         return Ok(());
     };
     if scripts::compile_kernels(flags, workspace, triple) {
-        let own = env::var_os(FLAGS_VARIABLE).unwrap_or_default();
+        let (own, target) = (env::var_os(FLAGS_VARIABLE).unwrap_or_default(), target());
         let key = crate::digest([&*own.to_string_lossy(), &nvcc.to_string_lossy(), &target.to_string()]);
         let usual = flags.target_dir.as_ref().map_or(workspace.target_directory.as_std_path(), Path::new);
         // The runtime's build script knows this prefix, and shares the usual folder's build of the simulator.

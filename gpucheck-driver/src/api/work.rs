@@ -6,7 +6,7 @@ use super::event::Record;
 use super::host_function::HostFunction;
 use super::transfer::Fill;
 use super::{Event, Graph, Stream, Transfer};
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::handle::Handle;
 use crate::session::Session;
 
@@ -47,11 +47,16 @@ impl Work {
     }
 
     /// For a node's new parameters, which say nothing of its attributes.
-    pub(super) fn replace_with(&mut self, mut new: Self) {
+    pub(super) fn replace_with(&mut self, mut new: Self) -> Result {
+        if self.node_type() != new.node_type() {
+            let help = "ask `cuGraphNodeGetType` what it is";
+            return Err(invalid("the node is of another type than these parameters", help));
+        }
         if let (Self::Launch(old), Self::Launch(new)) = (&*self, &mut new) {
             new.is_cooperative = old.is_cooperative;
         }
         *self = new;
+        Ok(())
     }
 
     fn can_be_in_a_finding(&self) -> bool {

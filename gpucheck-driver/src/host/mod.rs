@@ -13,8 +13,8 @@ mod thread;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use gpucheck_report::Location;
 use gpucheck_report::protocol::{Event, Settings, Tally};
+use gpucheck_report::{Location, is_library_kernel};
 use gpucheck_sim::{Host, HostBytes, HostStack, Output};
 use gpucheck_stack::Stacks;
 pub(crate) use gpucheck_stack::calling_object;
@@ -135,7 +135,8 @@ impl Host for SimulatorHost {
     fn is_from_library(&mut self, stack: HostStack) -> bool {
         let frames = self.process.state().stacks.describe(stack.0);
         let function = frames.first().and_then(|frame| frame.split_once(" (")).map_or("", |(_, function)| function);
-        ["thrust::", "cub::", "_ZN6thrust", "_ZN3cub"].iter().any(|start| function.starts_with(start))
+        // A name that cannot be demangled comes as it is.
+        is_library_kernel(function) || ["_ZN6thrust", "_ZN3cub"].iter().any(|start| function.starts_with(start))
     }
 
     fn map(&mut self, bytes: usize) -> Option<Box<dyn HostBytes>> {

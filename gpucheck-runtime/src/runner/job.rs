@@ -189,8 +189,10 @@ impl Job {
     /// The verdict on a run that somebody else made under compute-sanitizer.
     pub fn judge_saved(&self, log: Log) -> TestReport {
         let (job, review) = (self.overridden(), |findings: &mut [Finding]| review::findings(self, findings));
-        let mut judge = Judge::new(&job.subject, job.checkers(), &review, self.blank_report());
-        judge.add(hardware::of_saved_log(log, &job.checkers()), 0, None);
+        let checkers = job.checkers();
+        let observed = hardware::of_saved_log(log, &checkers);
+        let mut judge = Judge::new(&job.subject, checkers, &review, self.blank_report());
+        judge.add(observed, 0, None);
         judge.finish()
     }
 

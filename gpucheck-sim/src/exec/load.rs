@@ -1,8 +1,7 @@
 //! Loads.
 
-use super::report;
 use super::resolve::{self, Part, Target};
-use super::{Machine, atomic, tracking};
+use super::{Machine, atomic, report, tracking};
 use crate::check::race::Offsets;
 use crate::lanes::{HALF, Lanes, Row, opaque};
 use crate::memory::Store;

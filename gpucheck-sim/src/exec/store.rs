@@ -1,8 +1,7 @@
 //! Stores, plain and asynchronous.
 
-use super::report;
 use super::resolve::{self, Part, Target};
-use super::{Machine, atomic, copy, tracking};
+use super::{Machine, atomic, copy, report, tracking};
 use crate::check::race::Offsets;
 use crate::lanes::{HALF, Lanes, Row};
 use crate::memory::Store;

@@ -2,9 +2,8 @@
 
 use gpucheck_report::Kind;
 
-use super::report;
 use super::tracking::{self, Use};
-use super::{Machine, printf, resolve};
+use super::{Machine, printf, report, resolve};
 use crate::check::race::{Class, Effect};
 use crate::diagnose::{self, index_in};
 use crate::lanes::Lanes;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gpucheck_report::Status;
 
-use crate::support::{GPUCHECK, Outcome, Project, checkout, clean_command};
+use crate::support::{GPUCHECK, Outcome, Project, checkout, clean_command, gpucheck_in};
 
 fn run(file: &Path) -> Outcome {
     let scratch = tempfile::tempdir().unwrap();
@@ -100,8 +100,7 @@ fn a_build_script_needs_no_change() {
 #[ignore = "needs nvcc: see .ci/run"]
 fn a_baseline_hides_no_second_way_to_its_line() {
     let scratch = tempfile::tempdir().unwrap();
-    let gpucheck =
-        |arguments: &str| Outcome::of(clean_command(GPUCHECK).args(arguments.split(' ')).current_dir(&scratch));
+    let gpucheck = |arguments: &str| gpucheck_in(&scratch, arguments);
     let check = |from: &str, to: &str, spare: &str| {
         let text = format!(
             "__device__ void move(int *to, int *from) {{ *to = *from; }}\n\
@@ -123,8 +122,7 @@ fn a_baseline_hides_no_second_way_to_its_line() {
 #[track_caller]
 fn check_second_caller_is_new(helper: &str, label: &str) {
     let scratch = tempfile::tempdir().unwrap();
-    let gpucheck =
-        |arguments: &str| Outcome::of(clean_command(GPUCHECK).args(arguments.split(' ')).current_dir(&scratch));
+    let gpucheck = |arguments: &str| gpucheck_in(&scratch, arguments);
     let check = |both: bool, seed: u32| {
         let text = format!(
             "__device__ {helper}\n\
@@ -155,8 +153,7 @@ fn a_baseline_hides_no_second_caller_of_a_helper() {
 #[ignore = "needs nvcc: see .ci/run"]
 fn a_baselined_race_hides_no_unwritten_read_of_other_memory() {
     let scratch = tempfile::tempdir().unwrap();
-    let gpucheck =
-        |arguments: &str| Outcome::of(clean_command(GPUCHECK).args(arguments.split(' ')).current_dir(&scratch));
+    let gpucheck = |arguments: &str| gpucheck_in(&scratch, arguments);
     let text = "__global__ void k(int *out, int *in) {\n __shared__ int t[64];\n\
                 t[threadIdx.x] = in[threadIdx.x];\n out[threadIdx.x] = t[63 - threadIdx.x];\n}\n\
                 int main(int words, char **) { int *a, *b; cudaMalloc(&a, 256); cudaMalloc(&b, 256);\n\
@@ -177,7 +174,7 @@ fn the_configured_device_is_compiled_for() {
     fs::write(scratch.path().join("k.cu"), text).unwrap();
     for (device, code) in [(75, 0), (90, 1)] {
         fs::write(scratch.path().join("gpucheck.toml"), format!("device = 'sm_{device}'")).unwrap();
-        Outcome::of(clean_command(GPUCHECK).args(["run", "k.cu"]).current_dir(&scratch)).exits(code);
+        gpucheck_in(&scratch, "run k.cu").exits(code);
     }
 }
 

@@ -8,7 +8,7 @@ use gpucheck_report::{Kind, Report};
 use gpucheck_tests::corpus_folder;
 use tempfile::TempDir;
 
-use crate::support::{GPUCHECK, Outcome, clean_command};
+use crate::support::{GPUCHECK, Outcome, clean_command, gpucheck_in};
 
 /// Checks a shell script, in which `play CASE VARIANT` plays a case of the corpus.
 fn script(flags: &str, script: &str) -> (Command, TempDir) {
@@ -90,7 +90,7 @@ fn a_child_that_leaves_the_group_is_still_waited_for() {
 #[test]
 fn a_report_replaces_no_input_and_no_old_one_survives_behind_a_link() {
     let folder = tempfile::tempdir().unwrap();
-    let gpucheck = |words: &str| Outcome::of(clean_command(GPUCHECK).args(words.split(' ')).current_dir(&folder));
+    let gpucheck = |words: &str| gpucheck_in(&folder, words);
     std::fs::write(folder.path().join("a.cu"), "text").unwrap();
     gpucheck("run --json a.cu a.cu").exits(2).says("also an input");
     assert_eq!(std::fs::read(folder.path().join("a.cu")).unwrap(), b"text");

@@ -87,6 +87,11 @@ pub(crate) fn clean_command(program: &str) -> Command {
     command
 }
 
+/// Runs gpucheck in a folder that is no project.
+pub(crate) fn gpucheck_in(folder: impl AsRef<Path>, arguments: &str) -> Outcome {
+    Outcome::of(clean_command(GPUCHECK).args(arguments.split(' ')).current_dir(folder))
+}
+
 /// The lines that GitHub's runner would obey, but for those that switch that off and on.
 pub(crate) fn workflow_commands(output: &str) -> Vec<&str> {
     let (mut commands, mut secret) = (Vec::new(), None);

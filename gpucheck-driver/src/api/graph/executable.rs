@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use gpucheck_sim::{Call, Mark, StreamId};
 
-use super::{Graph, Node, check_same_type};
+use super::{Graph, Node};
 use crate::api::{Stream, Work};
 use crate::error::{Code, Result, check_flags, invalid, unsupported};
 use crate::handle::{Handle, Kind, Object};
@@ -192,8 +192,7 @@ impl Session {
     pub(crate) fn set_step_work(&mut self, executable: Handle<Executable>, node: Handle<Node>, work: Work) -> Result {
         let call = self.call();
         let step = self.step(executable, node)?;
-        check_same_type(&step.work, &work)?;
-        step.work.replace_with(work);
+        step.work.replace_with(work)?;
         step.call = call;
         Ok(())
     }

@@ -44,13 +44,6 @@ impl Object for Node {
 /// From the earlier node to the later.
 type Edge = (Handle<Node>, Handle<Node>);
 
-fn check_same_type(old: &Work, new: &Work) -> Result {
-    if old.node_type() == new.node_type() {
-        return Ok(());
-    }
-    Err(invalid("the node is of another type than these parameters", "ask `cuGraphNodeGetType` what it is"))
-}
-
 impl Session {
     pub(crate) fn add_node(
         &mut self,
@@ -78,8 +71,7 @@ impl Session {
     pub(crate) fn set_node_work(&mut self, node: Handle<Node>, work: Work) -> Result {
         let call = self.call();
         let node = self.objects.nodes.get_mut(node)?;
-        check_same_type(&node.work, &work)?;
-        node.work.replace_with(work);
+        node.work.replace_with(work)?;
         node.call = call;
         Ok(())
     }
