@@ -14,6 +14,8 @@ pub trait Cells {
     /// They may overlap.
     fn copy_from(&self, source: &[Cell<u8>]);
     fn values(&self) -> Vec<u8>;
+    /// Adds each term to the word at its offset, which must be in bounds.
+    fn add_words<const N: usize>(&self, offsets: &[u32; N], terms: &[u32; N]);
     /// Atomic for an aligned 2, 4 or 8 bytes, as a host thread may be updating them too.
     fn replace_if(&self, old: &[u8], new: &[u8]) -> bool;
 }
@@ -47,6 +49,22 @@ impl Cells for [Cell<u8>] {
 
     fn values(&self) -> Vec<u8> {
         self.iter().map(Cell::get).collect()
+    }
+
+    #[inline(always)]
+    fn add_words<const N: usize>(&self, offsets: &[u32; N], terms: &[u32; N]) {
+        let mut highest = 0;
+        for &offset in offsets {
+            highest = highest.max(offset);
+        }
+        let start = self[..highest as usize + 4].as_ptr().cast_mut();
+        for (&offset, &term) in std::hint::black_box(offsets).iter().zip(terms) {
+            // SAFETY: the word is among those cells, which may be written.
+            unsafe {
+                let word = start.add(offset as usize).cast::<u32>();
+                word.write_unaligned(word.read_unaligned().wrapping_add(term));
+            }
+        }
     }
 
     fn replace_if(&self, old: &[u8], new: &[u8]) -> bool {

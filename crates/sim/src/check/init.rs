@@ -11,11 +11,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::race::Offsets;
+use super::race::{Offsets, Spread};
 use super::undefined::Undefined;
 use crate::Cells;
-use crate::bitmap::words;
-use crate::lanes::Lanes;
+use crate::bitmap::{self, words};
+use crate::lanes::{Lanes, Simd};
 use crate::seed::Seed;
 
 const PAGE: usize = 4096;
@@ -126,10 +126,7 @@ impl Written {
             return;
         }
         self.make_bits();
-        for (index, mask) in words(range) {
-            self.missing -= (mask & !self.bits[index]).count_ones() as usize;
-            self.bits[index] |= mask;
-        }
+        self.missing -= bitmap::set(&mut self.bits, range);
     }
 
     pub(crate) fn mark_unwritten(&mut self, range: Range<usize>) {
@@ -203,6 +200,38 @@ impl Written {
             |_, start| all &= bits.get(start / 64).map_or(0, |word| word >> (start % 64)),
         );
         self.missing == 0 || !all & ((1 << size) - 1) == 0
+    }
+
+    /// For an element of each lane.
+    #[inline(always)]
+    pub(crate) fn mark_all_written(&mut self, offsets: &Offsets<'_>, lanes: Lanes, size: usize) {
+        match offsets.runs() {
+            _ if self.is_complete() => {}
+            Some([first, second]) if lanes == Lanes::ALL => {
+                self.mark_written(first);
+                self.mark_written(second);
+            }
+            _ => lanes.iter().for_each(|lane| self.mark_element_written(offsets.start(lane), size)),
+        }
+    }
+
+    /// The same for a gang.
+    #[inline(always)]
+    pub(crate) fn mark_spread_written(&mut self, simd: Simd, spread: &Spread, size: usize) {
+        if !self.is_complete() {
+            self.make_bits();
+            let mut state = (&mut self.bits[..], 0);
+            spread.visit(
+                simd,
+                &mut state,
+                size,
+                #[inline(always)]
+                |(bits, count), run| *count += bitmap::set(bits, run),
+                #[inline(always)]
+                |(bits, count), start| *count += bitmap::set(&mut bits[start / 64..], start % 64..start % 64 + size),
+            );
+            self.missing -= state.1;
+        }
     }
 
     #[inline(always)]

@@ -120,6 +120,7 @@ impl Simulator {
             host: streams.host(),
             waiter: *waiter,
             least_shared_steps: self.least_shared_steps,
+            steps_alone: self.steps_alone,
         }
     }
 

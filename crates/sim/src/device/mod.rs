@@ -59,6 +59,7 @@ pub struct Simulator {
     lost_work: u64,
     is_plain: bool,
     least_shared_steps: u64,
+    steps_alone: u64,
 }
 
 // SAFETY: what is not `Send` in it is racecheck's `Rc`s, and no method lets one of those out, or in.
@@ -91,6 +92,7 @@ impl Simulator {
             launches,
             lost_work,
             least_shared_steps: LEAST_SHARED_STEPS,
+            steps_alone: crate::exec::STEPS_ALONE,
             is_plain,
         }
     }
@@ -109,6 +111,11 @@ impl Simulator {
     /// Lets a launch of any size use several cores, so that the tests can compare that with one.
     pub fn share_small_launches(&mut self) {
         self.least_shared_steps = 0;
+    }
+
+    /// Lets warps run in lockstep from a kernel's first instruction, likewise.
+    pub fn form_gangs_at_once(&mut self) {
+        self.steps_alone = 0;
     }
 
     pub fn has_used_several_cores(&self) -> bool {

@@ -183,7 +183,7 @@ impl Simulator {
             return program.clone();
         }
         let program =
-            lower::lower(module, kernel.function, self.is_plain, self.settings.nan, exec::handler_for).map(Arc::new);
+            lower::lower(module, kernel.function, self.is_plain, self.settings.nan, exec::CHOICE).map(Arc::new);
         module.programs.insert(kernel.function, program.clone());
         program
     }

@@ -270,10 +270,11 @@ impl Simulator {
         for span in &to.spans {
             let first = span.start.next_multiple_of(8).min(span.end);
             let mut gaps: Vec<Range<usize>> = Vec::new();
-            for (index, word) in store.bytes.get()[first..span.end].as_chunks::<8>().0.iter().enumerate() {
+            let words = store.bytes.get()[first..span.end].as_chunks::<8>().0;
+            let is_fill = |word: &[Cell<u8>; 8]| u64::from_ne_bytes(word.array()) == HEAP_FILL;
+            for (index, _) in words.iter().enumerate().filter(|(_, word)| is_fill(word)) {
                 let start = first + 8 * index;
                 match gaps.last_mut() {
-                    _ if u64::from_ne_bytes(word.array()) != HEAP_FILL => {}
                     Some(last) if last.end == start => last.end += 8,
                     _ => gaps.push(start..start + 8),
                 }

@@ -1,12 +1,12 @@
 //! Atomics, and the polling that strong accesses may be.
 
 use super::resolve::{Part, Target};
-use super::{Machine, access, report, tracking, watch};
+use super::{Machine, access, elements, report, tracking, watch};
 use crate::Cells;
 use crate::class::Scope;
 use crate::isa::{LaneOp, MAX_INPUTS, Modifiers, Word};
 use crate::lanes::{Lanes, Row};
-use crate::program::{Access, Action, Detail, Op, RowId};
+use crate::program::{Access, Action, Detail, Op};
 
 #[inline(always)]
 pub(super) fn run(machine: &mut Machine<'_>, op: &Op) {
@@ -67,7 +67,11 @@ fn update(
         }
         watch::check_lanes(machine, access, part, doubtful);
         if operation.is_atomic_sum() && detail.outputs.is_empty() {
-            add_words(machine, part, operands[0])
+            let (store, _, rows) = machine.open(part.target);
+            let terms = &rows[usize::from(operands[0])];
+            elements::add_words(store.bytes.get(), &part.offsets, part.lanes, terms);
+            let has_changed = part.lanes.iter().any(|lane| terms[lane] != 0);
+            machine.launch.changes += u64::from(has_changed);
         } else if operation.is_atomic_sum() {
             update_words(machine, detail, part, |old, b, _| old.wrapping_add(b))
         } else if operation.is_atomic_swap_if_equal() {
@@ -157,18 +161,6 @@ fn update_words(
     if let Some(&row) = detail.outputs.first() {
         machine.write_lanes(row, &olds, part.lanes);
     }
-}
-
-/// The same for a sum whose old values nobody wants, as in a histogram, where the order of the lanes plays no part.
-fn add_words(machine: &mut Machine<'_>, part: &Part<'_>, terms: RowId) {
-    let (store, _, rows) = machine.open(part.target);
-    let (words, terms) = (store.bytes.get().as_chunks::<4>().0, &rows[usize::from(terms)]);
-    let mut changed = 0;
-    part.offsets.for_each(part.lanes, 0, |lane, start| {
-        words[start / 4].put(&u32::from_le_bytes(words[start / 4].array()).wrapping_add(terms[lane]).to_le_bytes());
-        changed |= terms[lane];
-    });
-    machine.launch.changes += u64::from(changed != 0);
 }
 
 #[inline(never)]

@@ -123,24 +123,29 @@ pub(super) fn arrive(machine: &mut Machine<'_>, at: u32, barrier: Barrier) {
     }
 }
 
-/// Lets the threads through each barrier that has all it waits for. True if there was one.
+/// Lets the threads through each barrier that has all it waits for. If there was one, says whether they all had waited.
 pub(super) fn open_ready(
     block: &mut Block,
     program: &Program,
     launch: &LaunchState,
     environment: &mut Environment<'_>,
-) -> bool {
-    let mut has_opened = false;
+) -> Option<bool> {
+    let mut have_all_waited = None;
     for number in Lanes(block.state.busy_barriers).iter() {
         if block.state.barriers[number].is_open(block.state.live_warps, launch.threads_per_block) {
-            open(block, number, program, launch, environment);
-            has_opened = true;
+            have_all_waited = have_all_waited.max(Some(open(block, number, program, launch, environment)));
         }
     }
-    has_opened
+    have_all_waited
 }
 
-fn open(block: &mut Block, number: usize, program: &Program, launch: &LaunchState, environment: &mut Environment<'_>) {
+fn open(
+    block: &mut Block,
+    number: usize,
+    program: &Program,
+    launch: &LaunchState,
+    environment: &mut Environment<'_>,
+) -> bool {
     let Block { warps, state: block, .. } = block;
     let barrier = std::mem::take(&mut block.barriers[number]);
     block.busy_barriers &= !(1 << number);
@@ -184,7 +189,7 @@ fn open(block: &mut Block, number: usize, program: &Program, launch: &LaunchStat
             environment.timeline,
         );
     }
-    let Some(first) = barrier.first else { return };
+    let Some(first) = barrier.first else { return have_all_waited };
     let thread = |(thread, place)| Thread::new(&launch.record, block.order.index, thread, place);
     let is_counted = barrier.wanted.is_some();
     if let Some([first, stray]) = if is_counted { barrier.split } else { barrier.stray.map(|stray| [first, stray]) } {
@@ -199,4 +204,5 @@ fn open(block: &mut Block, number: usize, program: &Program, launch: &LaunchStat
             .findings
             .report(key, 1, |host| diagnose::exit_before_barrier(host, [first, exited].map(thread), missing));
     }
+    have_all_waited
 }

@@ -7,6 +7,7 @@ use gpucheck_report::Unsupported;
 use super::Machine;
 use super::barrier::{self, BARRIERS, BarrierState};
 use super::cluster::ClusterState;
+use super::gang::{self, Spreads};
 use super::grid::{Environment, LaunchState};
 use super::warp::{Status, Warp, WarpState};
 use super::warpgroup::Warpgroup;
@@ -27,6 +28,7 @@ const POLLING_ROUNDS_PER_TURN: u32 = 64;
 pub(super) struct Block {
     pub(super) warps: Vec<Warp>,
     pub(super) state: BlockState,
+    pub(super) spreads: Option<Box<Spreads>>,
     warp_order: Vec<usize>,
     is_used: bool,
 }
@@ -95,7 +97,7 @@ impl Block {
         };
         let warps: Vec<_> = (0..threads).step_by(32).map(warp).collect();
         let state = BlockState { rank, first_shared: rank as usize * program.shared.len(), ..BlockState::default() };
-        Self { is_used: false, warp_order: (0..warps.len()).collect(), warps, state }
+        Self { is_used: false, spreads: None, warp_order: (0..warps.len()).collect(), warps, state }
     }
 
     /// Gets it ready for another launch of the same kernel, with blocks of the same shape.
@@ -129,12 +131,19 @@ impl Block {
                 Preset::Multiprocessor => (index % u64::from(launch.multiprocessors)) as u32,
                 _ => continue,
             };
-            self.warps.iter_mut().for_each(|warp| warp.rows[row] = Row::splat(value));
+            launch.handlers.simd.run(
+                #[inline(always)]
+                |_| {
+                    for warp in &mut self.warps {
+                        warp.rows[row] = Row::splat(value);
+                    }
+                },
+            );
         }
         for warp in &mut self.warps {
             warp.state.restart(entry);
         }
-        state.sightings = Sightings::default();
+        (state.sightings, state.has_polled) = Default::default();
         state.warpgroups.clear();
         state.order.start([index, cluster], time, &launch.order, environment.timeline);
         for number in Lanes(std::mem::take(&mut state.busy_barriers)).iter() {
@@ -155,24 +164,34 @@ impl Block {
         self.state.order.begin_turn(environment.timeline);
         let (last_step, mut polling_rounds) = (launch.steps + STEPS_PER_TURN, 0);
         loop {
+            let has_gangs = launch.steps >= launch.gangs_from && !self.state.has_polled;
             (self.state.has_polled, self.state.is_busy) = (false, false);
             let (changes, mut has_run) = (launch.changes, false);
-            for turn in 0..self.warps.len() {
-                let index = self.warp_order[turn];
-                if self.warps[index].state.can_run() {
-                    has_run = true;
-                    self.run_warp(index, cluster, program, launch, environment);
-                    if launch.error.is_some() {
-                        return Pause::Halted;
+            // The gangs go first, and then each warp that can still run.
+            for turn in usize::from(!has_gangs)..=self.warps.len() {
+                match turn.checked_sub(1).map(|turn| self.warp_order[turn]) {
+                    None if gang::run_all(self, cluster, program, launch, environment) => {}
+                    Some(index) if self.warps[index].state.can_run() => {
+                        self.run_warp(index, cluster, program, launch, environment)
                     }
-                    if launch.is_overdue(environment) {
-                        return Pause::Overdue;
-                    }
-                    self.state.is_busy |=
-                        self.state.busy_barriers != 0 && barrier::open_ready(self, program, launch, environment);
-                    if std::mem::take(&mut self.state.is_preempted) && self.state.live_warps != 0 {
-                        return Pause::Preempted;
-                    }
+                    _ => continue,
+                }
+                has_run = true;
+                if launch.error.is_some() {
+                    return Pause::Halted;
+                }
+                if launch.is_overdue(environment) {
+                    return Pause::Overdue;
+                }
+                let have_all_waited = (self.state.busy_barriers != 0)
+                    .then(|| barrier::open_ready(self, program, launch, environment))
+                    .flatten();
+                self.state.is_busy |= have_all_waited.is_some();
+                if self.state.live_warps == 0 || (has_gangs && have_all_waited == Some(true)) {
+                    self.state.is_preempted = false;
+                    break;
+                } else if std::mem::take(&mut self.state.is_preempted) {
+                    return Pause::Preempted;
                 }
             }
             let BlockState { has_polled, is_busy, live_warps, .. } = self.state;

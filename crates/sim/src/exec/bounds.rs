@@ -123,6 +123,15 @@ impl Bounds {
     }
 }
 
+/// Whether there is nothing to report of an access, or of any other that is judged as it is.
+#[inline(never)]
+pub(super) fn is_quiet(machine: &Machine<'_>, access: &Access, address: u64) -> bool {
+    let (bounds, words) = (&machine.launch.bounds, machine.program.sites[access.site as usize].arguments);
+    let bytes = address..address.saturating_add(access.class.size.into());
+    !(access.class.writes() && words & bounds.shared != 0)
+        && machine.memory.nearest(address).is_some_and(|id| bounds.holder(words, &machine.memory[id], &bytes).is_ok())
+}
+
 /// For lanes whose accesses are valid, and all judged as the first one's. A shared reference gets one warning in a launch.
 #[inline(never)]
 pub(super) fn check(machine: &mut Machine<'_>, access: &Access, rows: &[RowId], lanes: Lanes) {

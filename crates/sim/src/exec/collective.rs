@@ -16,13 +16,20 @@ use crate::program::{BasicBlock, Detail, End, FixedShuffle};
 /// The fastest path: a shuffle whose distance and limits are constants, with the whole warp in its mask and running.
 #[inline(always)]
 pub(super) fn run_if_fixed(machine: &mut Machine<'_>, block: &BasicBlock) -> bool {
-    let Some(FixedShuffle { sources, in_range, outputs }) = block.shuffle.as_deref() else { return false };
-    if machine.group != Lanes::ALL || machine.warp.is_tracked() {
-        return false;
+    let is_fixed = block.shuffle.is_some() && machine.group == Lanes::ALL && !machine.warp.is_tracked();
+    if is_fixed {
+        shuffle_fixed(machine.registers.rows, block, Row::permuted);
     }
-    machine.registers.rows[usize::from(outputs[0])] = machine.row(block.input).permuted(sources);
-    machine.registers.rows[usize::from(outputs[1])] = *in_range;
-    true
+    is_fixed
+}
+
+#[inline(always)]
+pub(super) fn shuffle_fixed(rows: &mut [Row], block: &BasicBlock, permuted: impl Fn(&Row, &Row) -> Row) {
+    let Some(FixedShuffle { sources, output, in_range }) = block.shuffle.as_deref() else { return };
+    rows[usize::from(*output)] = permuted(&rows[usize::from(block.input)], sources);
+    if let Some((row, values)) = in_range {
+        rows[usize::from(*row)] = *values;
+    }
 }
 
 /// The fast path: the running lanes are exactly the live members of the one mask that they all give.

@@ -162,6 +162,7 @@ impl Helper<'_> {
             host: &StreamClock::default(),
             waiter: None,
             least_shared_steps: u64::MAX,
+            steps_alone: 0,
         };
         let mut cluster = environment.spares.take(&program, launch);
         for &index in blocks.iter().copied().flatten() {

@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use crate::Cells;
 use crate::check::race::Offsets;
-use crate::lanes::{HALF, Lanes, Row, WARP_SIZE, opaque};
+use crate::lanes::{HALF, Lanes, Row, Simd, WARP_SIZE, opaque};
 use crate::program::RowId;
 
 /// With no more lanes than this, a loop over just those beats one over the whole warp.
@@ -78,6 +78,16 @@ pub(super) fn read_whole<const SIZE: usize>(
     rows: &mut [Row],
     outputs: &[RowId],
 ) {
+    if let (Offsets::Halves { starts, stride: 1.. }, 1 | 2) = (*offsets, SIZE) {
+        for (words, start) in rows[usize::from(outputs[0])].as_chunks_mut::<HALF>().0.iter_mut().zip(starts) {
+            let (elements, mut half) = (bytes[start..][..HALF * SIZE].as_chunks::<SIZE>().0, [0; HALF]);
+            for lane in 0..HALF {
+                half[lane] = word::<SIZE>(&elements[lane].array(), 0);
+            }
+            *words = half;
+        }
+        return;
+    }
     read::<SIZE>(
         bytes,
         offsets,
@@ -85,6 +95,44 @@ pub(super) fn read_whole<const SIZE: usize>(
         #[inline(always)]
         |index, values| rows[usize::from(outputs[index])] = *values,
     );
+}
+
+/// Into the rows that `outputs` begins with, of which it leaves the other lanes alone.
+#[inline(always)]
+pub(super) fn gather<const SIZE: usize>(
+    simd: Simd,
+    bytes: &[Cell<u8>],
+    (offsets, lanes): (&Row, Lanes),
+    rows: &mut [Row],
+    outputs: &[RowId],
+) {
+    for index in 0..rows_of(SIZE) {
+        let row = &mut rows[usize::from(outputs[index])];
+        if SIZE >= 4 && lanes.count() > FEW_LANES {
+            simd.gather(&bytes[4 * index..], offsets, lanes, row);
+        } else {
+            Offsets::Each { origin: 0, row: offsets }.for_each(
+                lanes,
+                0,
+                #[inline(always)]
+                |lane, start| row[lane] = word::<SIZE>(&bytes[start..].array(), index),
+            );
+        }
+    }
+}
+
+/// Adds to words, in any order.
+#[inline(always)]
+pub(super) fn add_words(bytes: &[Cell<u8>], offsets: &Offsets<'_>, lanes: Lanes, terms: &Row) {
+    match *offsets {
+        Offsets::Each { origin, row } if lanes == Lanes::ALL => bytes[origin..].add_words(row, terms),
+        _ => offsets.for_each(
+            lanes,
+            0,
+            #[inline(always)]
+            |lane, start| bytes[start..].add_words(&[0], &[terms[lane]]),
+        ),
+    }
 }
 
 /// Lower lanes write first.

@@ -1,6 +1,7 @@
 //! What all the blocks of one launch share.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gpucheck_report::protocol::{OnFault, Settings};
 use gpucheck_report::{Checker, Kind};
@@ -8,6 +9,7 @@ use gpucheck_report::{Checker, Kind};
 use super::bounds::Bounds;
 use super::child::Nursery;
 use super::cluster::Spares;
+use super::gang::Spans;
 use super::handler::Handlers;
 use super::kin::Cleared;
 use super::policy::{BlockQueue, Policy};
@@ -38,6 +40,8 @@ pub(crate) struct Environment<'a> {
     pub(crate) waiter: Option<Call>,
     /// A launch with more instructions than this left may use several cores.
     pub(crate) least_shared_steps: u64,
+    /// How many a kernel runs before its warps run in lockstep.
+    pub(crate) steps_alone: u64,
 }
 
 /// A launch's place in the order.
@@ -88,10 +92,13 @@ pub(super) struct LaunchState {
     pub(super) is_helper: bool,
     pub(super) handlers: Handlers,
     pub(super) cleared: [Cleared; LEADS],
+    pub(super) spans: Spans,
     arguments_address: u64,
     workspace_address: u64,
     pub(super) error: Option<StickyError>,
     pub(super) steps: u64,
+    /// From how many steps on its warps run in lockstep.
+    pub(super) gangs_from: u64,
     last_deadline_check: u64,
     /// How often the policy has been asked whether to preempt a block.
     pub(super) chances: u64,
@@ -186,6 +193,13 @@ impl LaunchState {
             stops_on_fault: environment.settings.on_fault == OnFault::Error,
             handlers: Handlers::choose(),
             cleared: Default::default(),
+            spans: Spans::default(),
+            gangs_from: match Policy(seed).is_orderly()
+                && !(program.gang_handlers.is_empty() || environment.findings.is_blind)
+            {
+                true => environment.steps_alone.saturating_sub(program.steps.load(Relaxed)),
+                false => u64::MAX,
+            },
             error: None,
             steps: 0,
             last_deadline_check: 0,
@@ -220,6 +234,8 @@ impl LaunchState {
             bounds: self.bounds.clone(),
             reach: self.reach.clone(),
             is_helper: true,
+            spans: Spans::default(),
+            gangs_from: if self.gangs_from == u64::MAX { u64::MAX } else { 0 },
             watch: Watch::ALL,
             steps: 0,
             last_deadline_check: 0,

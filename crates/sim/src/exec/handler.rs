@@ -2,17 +2,17 @@
 
 use super::elements::with_size;
 use super::{
-    Machine, atomic, child, cluster_barrier, copy, kin, load, mbarrier, nan, peer, regular, store, system, tensor,
-    tensor_memory, texture, turn, warpgroup, watch,
+    Machine, atomic, child, cluster_barrier, copy, gang, kin, load, mbarrier, nan, peer, regular, store, system,
+    tensor, tensor_memory, texture, turn, warpgroup, watch,
 };
 use crate::address::Window;
-use crate::isa::{Handler, LaneOp, MAX_INPUTS, Modifiers};
-use crate::lanes::{Lanes, Row};
-use crate::program::{Action, ClusterStep, Detail, Op};
+use crate::isa::{Handler, LaneOp, MAX_INPUTS, Modifiers, Registers, variants};
+use crate::lanes::{Lanes, Row, Simd};
+use crate::program::{Action, Choice, ClusterStep, Detail, Op};
 
 macro_rules! handler {
     ($function:expr) => {
-        crate::isa::variants!(Machine<'_>, $function).choose()
+        variants!(Machine<'_>, $function).choose()
     };
 }
 
@@ -25,12 +25,14 @@ pub(super) struct Handlers {
     pub(super) store: Handler,
     /// Loads, by the logarithm of their size.
     pub(super) regular: [Handler; 5],
+    pub(super) simd: Simd,
 }
 
 impl Handlers {
     pub(super) fn choose() -> Self {
         Self {
             turn: Op { run: handler!(turn::run), rows: [0; 10], detail: 0 },
+            simd: Simd::detect(),
             load: handler!(load::run),
             store: handler!(store::run),
             regular: [1, 2, 4, 8, 16].map(|size| with_size!(size, SIZE => handler!(regular::load::<SIZE>))),
@@ -38,9 +40,11 @@ impl Handlers {
     }
 }
 
-pub(crate) fn handler_for(action: &Action, is_plain: bool) -> Handler {
+pub(crate) const CHOICE: Choice = Choice { alone: handler_for, in_gang: gang::handler_for };
+
+fn handler_for(action: &Action, is_plain: bool) -> Handler {
     match action {
-        Action::Copy => handler!(copy_row),
+        Action::Copy => variants!(Registers<'_>, Registers::copy_row).choose(),
         Action::Lane(LaneOp { simd: Some(variants), .. }, _) if !is_plain => variants.choose(),
         Action::Guard { .. } => handler!(guard),
         Action::Unguard => handler!(unguard),
@@ -59,12 +63,6 @@ pub(crate) fn handler_for(action: &Action, is_plain: bool) -> Handler {
         Action::Atomic(..) => handler!(atomic::run),
         _ => handler!(other),
     }
-}
-
-#[inline(always)]
-fn copy_row(machine: &mut Machine<'_>, op: &Op) {
-    let row = *machine.row(op.rows[1]);
-    machine.write(op.rows[0], &row);
 }
 
 #[inline(always)]

@@ -8,7 +8,7 @@ use super::{Machine, watch};
 use crate::check::race::Offsets;
 use crate::lanes::{HALF, Lanes, Row};
 use crate::memory::Store;
-use crate::program::{Action, LEAD_AT, LEADS, Lead, Op};
+use crate::program::{Action, LEAD_AT, LEADS, Op};
 
 /// Where the lowest of some kin reads.
 #[derive(Default)]
@@ -18,17 +18,32 @@ pub(super) struct Cleared {
     each: Row,
 }
 
+impl Cleared {
+    pub(super) fn forget(&mut self) {
+        self.target = None;
+    }
+}
+
 #[inline(always)]
 pub(super) fn lead(machine: &mut Machine<'_>, op: &Op) {
     let Action::Lead(access, lead) = &machine.program.detail(op.detail).action else { return };
     let (slot, mut scratch) = (usize::from(lead.slot) % LEADS, Row::ZERO);
-    machine.launch.cleared[slot].target = None;
+    machine.launch.cleared[slot].forget();
     if machine.active != Lanes::ALL || machine.launch.is_blind {
         return;
     }
-    let Some(part) = resolve::whole_part(machine, access, &op.rows, lead.span, &mut scratch) else { return };
+    let Some((target, span)) = resolve::plain_span(machine, access, &op.rows, lead.span) else { return };
+    let (low, high) = (machine.row(op.rows[0]), machine.row(op.rows[1]));
+    let offsets = match span.halves(low, high) {
+        Some(halves) => halves,
+        None if span.each(low, high, Lanes::ALL, &mut scratch) == Lanes::ALL => {
+            Offsets::Each { origin: 0, row: &scratch }
+        }
+        None => return,
+    };
+    let part = Part { target, offsets, lanes: Lanes::ALL };
     let count = machine.program.kin[usize::from(lead.family) - 1].len();
-    if !is_written(machine.open(part.target).0, &part, (lead, count), access.class.size.into())
+    if !is_written(machine.open(part.target).0, (&offsets, Lanes::ALL), (lead.span, count), access.class.size.into())
         || !watch::takes_kin(machine, access, &part, lead.family)
     {
         return;
@@ -44,15 +59,21 @@ pub(super) fn lead(machine: &mut Machine<'_>, op: &Op) {
 
 /// It asks of the gaps between the kin too, and so does not try where those are wide.
 #[inline(always)]
-fn is_written(store: &Store, part: &Part<'_>, (lead, count): (&Lead, usize), size: usize) -> bool {
-    let span = usize::from(lead.span);
+pub(super) fn is_written(
+    store: &Store,
+    (offsets, lanes): (&Offsets<'_>, Lanes),
+    (span, count): (u16, usize),
+    size: usize,
+) -> bool {
+    let span = usize::from(span);
     let has = |start: usize, length: usize| store.init.is_written(start..start + span + length);
-    match part.offsets {
+    match *offsets {
         _ if store.init.is_complete() => true,
         Offsets::Halves { starts, stride } => {
             span < 512 * count && starts.iter().all(|&start| has(start, (HALF - 1) * stride + size))
         }
-        Offsets::Each { .. } => span < 64 * count && part.lanes.iter().all(|lane| has(part.start(lane), size)),
+        Offsets::Each { .. } if span == 0 => store.init.are_all_written(offsets, lanes, size),
+        Offsets::Each { .. } => span < 64 * count && lanes.iter().all(|lane| has(offsets.start(lane), size)),
     }
 }
 

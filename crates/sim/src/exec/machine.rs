@@ -15,8 +15,8 @@ use crate::check::race::{Order, Timeline};
 use crate::class::Reach;
 use crate::diagnose::{self, Waiting};
 use crate::isa::{Handler, Registers};
-use crate::lanes::{Lanes, Row};
-use crate::memory::{Allocation, Memory, Store};
+use crate::lanes::{Lanes, Row, Warps};
+use crate::memory::{Memory, Store};
 use crate::program::{Op, Program, RowId};
 use crate::{MemoryKind, StickyError};
 
@@ -55,7 +55,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn call(&mut self, handler: Handler, op: &Op) {
         // SAFETY: every handler is made for a machine or for its registers, which it starts with.
-        unsafe { handler.call(self, op) }
+        unsafe { handler.call(self, op, Warps::only(0)) }
     }
 
     /// Writes the active lanes.
@@ -126,11 +126,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn open(&mut self, target: Target) -> (&mut Store, Order<'_>, &mut [Row]) {
         let (store, allocation) = match target {
-            Target::Allocation(id) => {
-                let Allocation { store, name, .. } = &mut self.memory[id];
-                // A kernel can write a module's variables through no argument at all.
-                (store.as_deref_mut().expect("only live allocations are resolved"), name.is_none().then_some(id))
-            }
+            Target::Allocation(id) => self.memory.open(id),
             Target::Shared(index) => (&mut self.cluster.shared[index], None),
             Target::Local => (&mut self.warp.local.store, None),
         };

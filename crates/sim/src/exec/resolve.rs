@@ -7,10 +7,11 @@ use gpucheck_ptx::Space;
 
 use super::grid::LaunchState;
 use super::report::report_invalid;
-use super::{Machine, bounds};
+use super::span::{Room, Span};
+use super::{Machine, bounds, watch};
 use crate::address::{self, LOCAL_WINDOW, Region, SHARED_WINDOW, Window};
 use crate::check::race::{Offsets, WarpAccess};
-use crate::lanes::{HALF, Lanes, Row, is_in_halves, opaque, truth};
+use crate::lanes::{Lanes, Row};
 use crate::memory::{AllocId, Allocation, LocalMemory, Piece};
 use crate::program::{Access, RowId};
 
@@ -110,104 +111,33 @@ pub(super) fn next_part<'a>(
     Ok(Part { target, offsets: Offsets::Each { origin, row: scratch }, lanes })
 }
 
-/// The whole warp's part, if the `reach` bytes after each lane's are valid too, and no rule but that of bounds concerns them.
+/// The span of the first active lane's access, in which the `reach` bytes after each access are valid too. None unless it is in
+/// device or shared memory, its offsets are below 4 GiB, and no rule but that of bounds concerns it.
 #[inline(always)]
-pub(super) fn whole_part<'a>(
+pub(super) fn plain_span(
     machine: &Machine<'_>,
     access: &Access,
     address: &[RowId],
     reach: u16,
-    scratch: &'a mut Row,
-) -> Option<Part<'a>> {
-    let (low, high) = (machine.row(address[0]), machine.row(address[1]));
-    let generic = access.generic(u64::from(low[0]) | u64::from(high[0]) << 32);
+) -> Option<(Target, Span)> {
+    let lane = machine.active.first();
+    let (low, high) = (machine.row(address[0])[lane], machine.row(address[1])[lane]);
+    let generic = access.generic(u64::from(low) | u64::from(high) << 32);
     let is_plain = match address::region(generic) {
         Region::Shared => !machine.program.maps_ranks,
-        Region::Slot(index) => {
-            machine.memory.plain_buffer(index).is_some() && !machine.launch.bounds.may_concern(false)
+        Region::Slot(_) => {
+            !machine.launch.bounds.may_concern(access.class.writes()) || bounds::is_quiet(machine, access, generic)
         }
         _ => false,
     };
     let (target, offset, room) = is_plain.then(
         #[inline(always)]
-        || locate(machine, access, generic, 0),
+        || locate(machine, access, generic, lane),
     )??;
     let room = Room { above: room.above.checked_sub(reach.into())?, ..room };
-    let span = Span::new([low[0], high[0]], offset, room, access.class.size);
-    // Offsets must keep their high half.
+    let span = Span::new([low, high], offset, room, access.class.size);
     u32::try_from(offset + u64::from(span.extent) + u64::from(reach)).ok()?;
-    let offsets = match span.halves(low, high) {
-        Some(halves) => halves,
-        None if span.each(low, high, Lanes::ALL, scratch) == Lanes::ALL => Offsets::Each { origin: 0, row: scratch },
-        None => return None,
-    };
-    Some(Part { target, offsets, lanes: Lanes::ALL })
-}
-
-/// The addresses around a valid one that are valid too. Only their low halves may differ, so it stays within 4 GiB of
-/// address and of offset.
-struct Span {
-    high: u32,
-    /// The low half of its least address, and how much more the greatest has.
-    least: u32,
-    extent: u32,
-    /// The low half of the valid address, and what turns a low half into an offset from the origin.
-    valid: u32,
-    to_offset: u32,
-    origin: usize,
-    size: u32,
-}
-
-impl Span {
-    #[inline(always)]
-    fn new([low, high]: [u32; 2], offset: u64, room: Room, size: u8) -> Self {
-        let below = low.min(room.below);
-        let above = room.above.min(u64::from(!low.max(offset as u32))) as u32;
-        let (to_offset, origin) = ((offset as u32).wrapping_sub(low), (offset >> 32 << 32) as usize);
-        Self { high, least: low - below, extent: below + above, valid: low, to_offset, origin, size: size.into() }
-    }
-
-    /// The fast path: each half of the warp has one run or one address, and both are in the span.
-    #[inline(always)]
-    fn halves(&self, low: &Row, high: &Row) -> Option<Offsets<'static>> {
-        let (first, second) = (low[0], low[HALF]);
-        let stride = low[1].wrapping_sub(first);
-        let is_inside = |start: u32| {
-            u64::from(start.wrapping_sub(self.least)) + u64::from(stride) * (HALF as u64 - 1) <= self.extent.into()
-        };
-        if (stride != 0 && stride != self.size)
-            || !is_inside(first)
-            || !is_inside(second)
-            || (first ^ second) & (self.size - 1) != 0
-        {
-            return None;
-        }
-        let start = |low: u32| self.origin + low.wrapping_add(self.to_offset) as usize;
-        is_in_halves(low, high, stride)
-            .then(|| Offsets::Halves { starts: [start(first), start(second)], stride: stride as usize })
-    }
-
-    /// Gives those of the lanes that are in the span, and their offsets.
-    #[inline(always)]
-    fn each(&self, low: &Row, high: &Row, lanes: Lanes, offsets: &mut Row) -> Lanes {
-        let (low, high, span) = opaque((low, high, self));
-        let Self { high: expected_high, least, extent, valid, to_offset, size, .. } = *span;
-        let mask = opaque(lanes).to_row();
-        let inside = Row::from_fn(|lane| {
-            let strays = high[lane] ^ expected_high | (low[lane] ^ valid) & (size - 1);
-            mask[lane] & truth((strays == 0) & (low[lane].wrapping_sub(least) <= extent))
-        });
-        *offsets = Row::from_fn(|lane| (low[lane] & inside[lane] | valid & !inside[lane]).wrapping_add(to_offset));
-        inside.truths()
-    }
-}
-
-/// How far a valid access could move either way and still fit.
-#[derive(Clone, Copy)]
-pub(super) struct Room {
-    /// At most the low half of its offset.
-    below: u32,
-    above: u64,
+    watch::on_host(machine, target).is_none().then_some((target, span))
 }
 
 /// For a valid access: its target, its offset there, and the room around it.

@@ -8,6 +8,7 @@
 
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gpucheck_report::{Kind, Unsupported};
 use rustc_hash::FxHashMap;
@@ -162,7 +163,7 @@ impl RunningLaunch {
         self.launch.order.host_stores = host_stores;
         environment.timeline.begin_launch(Arc::clone(&self.launch.record), self.launch.started > 0);
         self.launch.order.begin(environment.timeline, environment.host);
-        (self.launch.polls, self.launch.held_clock) = Default::default();
+        (self.launch.polls, self.launch.held_clock, self.launch.spans) = Default::default();
         let stall = self.take_rounds(environment, patience);
         if self.launch.has_missed_a_store(environment.memory) {
             let blocks = self.resident.iter_mut().flat_map(|cluster| &mut cluster.blocks);
@@ -176,6 +177,7 @@ impl RunningLaunch {
     pub(crate) fn finish(&mut self, environment: &mut Environment<'_>) -> (Option<StickyError>, u64) {
         let (blocks, state) = (self.launch.clusters, &mut self.launch);
         let call = state.record.operation.call;
+        self.program.steps.fetch_add(state.steps, Relaxed);
         for &id in &state.temporaries {
             environment.memory.mark_freed(id, call);
             environment.memory.release(id);

@@ -59,14 +59,7 @@ fn scatter(store: &mut Store, rows: &[Row], access: &Access, part: &Part<'_>, va
         let (bytes, row) = (&store.bytes.get()[index * size..], |index: usize| &rows[usize::from(values[index])]);
         with_size!(size, SIZE => elements::write::<SIZE>(bytes, &offsets, lanes, row));
     }
-    match part.offsets.runs() {
-        _ if store.init.is_complete() => {}
-        Some([first, second]) if lanes == Lanes::ALL => {
-            store.init.mark_written(first);
-            store.init.mark_written(second);
-        }
-        _ => lanes.iter().for_each(|lane| store.init.mark_element_written(part.start(lane), access.class.size.into())),
-    }
+    store.init.mark_all_written(&part.offsets, lanes, access.class.size.into());
 }
 
 /// For lanes that may race, where it matters whether the value changes, and for strong stores.

@@ -2,6 +2,7 @@
 
 use gpucheck_report::Kind;
 
+use super::kin::Cleared;
 use super::tracking::{self, Use};
 use super::warp::{Group, Status};
 use super::{Machine, barrier, blind, call, cluster_barrier, collective, copy, peer};
@@ -17,8 +18,8 @@ const POLLS_PER_TURN: u32 = 256;
 /// Has a handler's shape so that it is built for SIMD in the same way.
 #[inline(always)]
 pub(super) fn run(machine: &mut Machine<'_>, _: &Op) {
-    if machine.warp.groups.iter().any(|group| group.status == Status::Yielded) {
-        machine.warp.release(Status::Yielded, Lanes::ALL, |group| group.at);
+    if machine.warp.midway.is_none() {
+        machine.warp.wake();
     }
     if machine.launch.is_blind {
         machine.warp.undefined.resize(machine.registers.rows.len(), [Row::ZERO; 2]);
@@ -73,11 +74,16 @@ impl Patience {
 fn run_group(machine: &mut Machine<'_>, Group { mut at, lanes, .. }: Group, patience: &mut Patience) {
     let program = machine.program;
     machine.group = lanes;
-    machine.activate(lanes);
+    let (mut done, mut active) = (0, lanes);
+    if let Some(midway) = machine.warp.midway.take() {
+        (done, active) = (midway.done, midway.active);
+        machine.launch.cleared.iter_mut().for_each(Cleared::forget);
+    }
+    machine.activate(active);
     let mut others_at = machine.warp.next_ready();
     loop {
         let block = &program.blocks[at as usize];
-        let ops = &program.ops[block.ops.clone()];
+        let ops = &program.ops[block.ops.start + std::mem::take(&mut done)..block.ops.end];
         program.reached.mark(block.detail);
         machine.steps += ops.len() as u64 + 1;
         let mut rest = ops.iter();
@@ -161,7 +167,7 @@ fn run_carefully(machine: &mut Machine<'_>, ops: &[Op], block: &BasicBlock) -> b
 
 /// The ends of basic blocks after which the lanes to run are chosen afresh.
 #[inline(never)]
-fn finish(machine: &mut Machine<'_>, at: u32, block: &BasicBlock) {
+pub(super) fn finish(machine: &mut Machine<'_>, at: u32, block: &BasicBlock) {
     let (lanes, detail) = (machine.group, machine.program.detail(block.detail));
     machine.block.has_polled |= machine.polled != 0;
     match &block.end {

@@ -33,6 +33,14 @@ pub(super) struct WarpState {
     pub(super) arrived: [Lanes; 2],
     /// The lanes whose latest try at a wait failed, and what that was for.
     pub(super) awaited: Option<(Lanes, Waiting)>,
+    pub(super) midway: Option<Midway>,
+}
+
+/// How far the lanes that run next had come in their basic block when the warp left a gang.
+#[derive(Clone, Copy)]
+pub(super) struct Midway {
+    pub(super) done: usize,
+    pub(super) active: Lanes,
 }
 
 /// Lanes that are at the same place.
@@ -59,8 +67,8 @@ impl WarpState {
         order.first_thread = first_thread;
         let (all, local) = (Lanes::from_fn(|lane| first_thread + (lane as u32) < threads), LocalMemory::new(seed));
         let (live, groups, member_masks, calls, undefined, copy_groups) = Default::default();
-        let (arrived, awaited) = Default::default();
-        Self { arrived, awaited, all, live, groups, member_masks, calls, local, order, undefined, copy_groups }
+        let (arrived, awaited, midway) = Default::default();
+        Self { arrived, awaited, midway, all, live, groups, member_masks, calls, local, order, undefined, copy_groups }
     }
 
     /// Gets it ready for the next block.
@@ -97,6 +105,14 @@ impl WarpState {
         }
     }
 
+    /// Makes the lanes that have yielded ready.
+    #[inline(always)]
+    pub(super) fn wake(&mut self) {
+        if self.groups.iter().any(|group| group.status == Status::Yielded) {
+            self.release(Status::Yielded, Lanes::ALL, |group| group.at);
+        }
+    }
+
     /// Takes out the ready lanes that are farthest behind, which is what makes lanes reconverge.
     #[inline(always)]
     pub(super) fn take_next(&mut self) -> Option<Group> {
@@ -116,6 +132,15 @@ impl WarpState {
             return None;
         }
         Some(self.groups.swap_remove(index))
+    }
+
+    /// Takes out the only other lanes, if they are ready here.
+    #[inline(always)]
+    pub(super) fn take_last_at(&mut self, at: u32) -> Option<Lanes> {
+        let [only] = &self.groups[..] else { return None };
+        let lanes = (only.at == at && only.status == Status::Ready).then_some(only.lanes)?;
+        self.groups.clear();
+        Some(lanes)
     }
 
     /// Where the next ready lanes are, or beyond every basic block.

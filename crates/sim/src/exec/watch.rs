@@ -7,9 +7,9 @@ use gpucheck_report::Checker;
 use super::resolve::{Part, Target};
 use super::{Machine, copy, report, tracking};
 use crate::check::Findings;
-use crate::check::race::{BlockOrder, Conflict, Order, Timeline, WarpAccess, WarpOrder, Witness};
+use crate::check::race::{BlockOrder, Conflict, Order, Spread, Timeline, WarpAccess, WarpOrder, Witness};
 use crate::class::{Effect, Reach, Scope};
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, Simd, Warps};
 use crate::memory::{AllocId, STRETCH, Store};
 use crate::program::{Access, Path, RowId};
 
@@ -55,6 +55,25 @@ impl Watch {
     ) -> bool {
         let may_be_stale = || store.race.has_written() && path.is_incoherent();
         !self.races || (!store.race.flights.any() && !may_be_stale() && store.race.take_steadily(access, order))
+    }
+
+    /// For a gang, with the family of a lead. Gives the warps that need not be screened.
+    #[inline(always)]
+    pub(super) fn takes_gang<'a>(
+        self,
+        simd: Simd,
+        store: &mut Store,
+        (access, family): (&Access, u16),
+        spread: &Spread,
+        (order, order_of): (&Order<'a>, impl Fn(usize) -> &'a WarpOrder),
+    ) -> Warps {
+        match self.races {
+            true if store.race.flights.any() || (store.race.has_written() && access.path.is_incoherent()) => {
+                Warps::NONE
+            }
+            true => store.race.take_gang(simd, (access.site, access.class, family), spread, order, order_of),
+            false => spread.warps,
+        }
     }
 
     pub(super) fn pass_barrier<'a>(

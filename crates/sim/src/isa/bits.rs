@@ -3,16 +3,16 @@
 use super::Flow::{Bitwise, Logic};
 use super::Word::{And, B4e, Clamp, Ecl, Ecr, F4e, Left, Rc8, Shiftamt};
 use super::integer::value;
-use super::operand::Halves;
+use super::operand::{Halves, Truth};
 use super::row::{MOVES, MOVES_FIRST, MOVES_TWO, lane_ops};
 use super::{LaneOp, Modifiers};
 
 pub(super) const ROWS: &[LaneOp] = lane_ops! {
-    simd "and.pred" (a: bool, b: bool) -> bool [MOVES] = a & b;
+    simd "and.pred" (a: Truth, b: Truth) -> Truth [MOVES] = Truth(a.0 & b.0);
     simd "and.b16" (a: u16, b: u16) -> u16 [MOVES] = a & b;
     simd "and.b32" (a: u32, b: u32) -> u32 [MOVES] = a & b;
     simd "and.b64" (a: Halves, b: Halves) -> Halves [MOVES] = Halves(a.0 & b.0, a.1 & b.1);
-    simd "or.pred" (a: bool, b: bool) -> bool [MOVES] = a | b;
+    simd "or.pred" (a: Truth, b: Truth) -> Truth [MOVES] = Truth(a.0 | b.0);
     simd "or.b16" (a: u16, b: u16) -> u16 [MOVES] = a | b;
     simd "or.b32" (a: u32, b: u32) -> u32 [MOVES] = a | b;
     simd "or.b64" (a: Halves, b: Halves) -> Halves [MOVES] = Halves(a.0 | b.0, a.1 | b.1);

@@ -37,11 +37,11 @@ pub(super) const ROWS: &[LaneOp] = lane_ops! {
     simd "mul.wide.s32" (a: i32, b: i32) -> i64 [Multiplies] = i64::from(a) * i64::from(b);
     simd "mul.wide.u32" (a: u32, b: u32) -> u64 [Multiplies] = u64::from(a) * u64::from(b);
     simd "mad.lo.{s16,u16}" (a: u16, b: u16, c: u16) -> u16 [Multiplies] = a.wrapping_mul(b).wrapping_add(c);
-    // No PTX spells these. Lowering makes them of a `mul.wide` by a power of two and an `add`.
-    simd "index.s32" (a: i32, size: u32, c: Halves) -> Halves [Multiplies] =
-        add(Halves((a as u32) << log2(size), (a >> 1 >> (31 - log2(size))) as u32), c);
-    simd "index.u32" (a: u32, size: u32, c: Halves) -> Halves [Multiplies] =
-        add(Halves(a << log2(size), a >> 1 >> (31 - log2(size))), c);
+    // No PTX spells these. Lowering makes them of a `mul.wide` by a power of two above 1, and an `add`.
+    simd "index.s32" (a: i32, shift: u32, c: Halves) -> Halves [Multiplies] =
+        add(Halves((a as u32).wrapping_shl(shift), a.wrapping_shr(shift.wrapping_neg()) as u32), c);
+    simd "index.u32" (a: u32, shift: u32, c: Halves) -> Halves [Multiplies] =
+        add(Halves(a.wrapping_shl(shift), a.wrapping_shr(shift.wrapping_neg())), c);
     simd "mad.lo.{s32,u32}" (a: u32, b: u32, c: u32) -> u32 [Multiplies] = a.wrapping_mul(b).wrapping_add(c);
     simd "mad.lo.{s64,u64}" (a: u64, b: u64, c: u64) -> u64 [Multiplies] = a.wrapping_mul(b).wrapping_add(c);
     "mad.hi.{s16,u16}" (a: u16, b: u16, c: u16; m) -> u16 = c.wrapping_add(product(a, b, m) as u16);
@@ -178,10 +178,4 @@ fn quotient(a: u32, b: u32) -> u32 {
 fn signed_quotient(a: i32, b: i32) -> i32 {
     let magnitude = quotient(a.unsigned_abs(), b.unsigned_abs()) as i32;
     if a ^ b < 0 { magnitude.wrapping_neg() } else { magnitude }
-}
-
-/// Of a power of two below 2^31, read from a float's exponent because SIMD has no count of zeros.
-#[inline(always)]
-fn log2(power: u32) -> u32 {
-    ((power as i32 as f32).to_bits() >> 23).wrapping_sub(127) % 32
 }

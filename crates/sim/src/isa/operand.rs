@@ -68,7 +68,12 @@ macro_rules! one_plane {
 #[derive(Clone, Copy)]
 pub(super) struct Carry(pub(super) bool);
 
+/// A predicate as it lies in its plane, for the rows that are faster without testing it.
+#[derive(Clone, Copy)]
+pub(super) struct Truth(pub(super) u32);
+
 one_plane! {
+    Truth, Slot::Value(Type::Pred), Truth, |Truth(plane)| plane;
     bool, Slot::Value(Type::Pred), |plane| plane != 0, truth;
     Carry, Slot::Carry, |plane| Carry(plane != 0), |Carry(carry)| truth(carry);
     u8, Slot::Value(Type::U8), |plane| plane as u8, u32::from;

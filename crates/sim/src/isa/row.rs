@@ -47,9 +47,12 @@ pub(super) fn run_simd<const INPUTS: usize, const OUTPUTS: usize>(
     op: &Op,
     meaning: impl Fn(&[u32], &mut [u32]),
 ) {
+    // One test of bounds serves all the operands.
+    let highest = op.rows[..INPUTS + OUTPUTS].iter().fold(0, |highest, &row| highest.max(usize::from(row)));
+    let rows = &mut registers.rows[..highest + 1];
     let mut inputs = [&Row::ZERO; INPUTS];
     for (input, &row) in inputs.iter_mut().zip(&op.rows[OUTPUTS..]) {
-        *input = &registers.rows[usize::from(row)];
+        *input = &rows[usize::from(row).min(highest)];
     }
     let mut outputs = [Row::ZERO; OUTPUTS];
     for lane in 0..WARP_SIZE {
@@ -62,8 +65,15 @@ pub(super) fn run_simd<const INPUTS: usize, const OUTPUTS: usize>(
             outputs[plane][lane] = results[plane];
         }
     }
-    for (output, &row) in outputs.iter().zip(&op.rows) {
-        registers.write(row, output);
+    let targets = outputs.iter().zip(op.rows.iter().map(|&row| usize::from(row).min(highest)));
+    if registers.is_whole {
+        for (output, row) in targets {
+            rows[row] = *output;
+        }
+    } else {
+        for (output, row) in targets {
+            rows[row].blend(output, &registers.active);
+        }
     }
 }
 
@@ -119,7 +129,7 @@ macro_rules! simd_variants {
                 |operands, results| meaning(operands, modifiers, results),
             );
         }
-        Some($crate::isa::variants!($crate::isa::Registers<'_>, run))
+        Some($crate::isa::variants!(each $crate::isa::Registers<'_>, run))
     }};
 }
 pub(super) use simd_variants;

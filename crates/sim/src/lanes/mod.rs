@@ -7,11 +7,16 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod simd;
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Deref, DerefMut, Sub, SubAssign};
 
+pub(crate) use self::simd::{Simd, Width};
+
 pub(crate) const WARP_SIZE: usize = 32;
 pub(crate) const HALF: usize = WARP_SIZE / 2;
+/// How many warps can run in lockstep. The rows of more would not stay in the nearest cache.
+pub(crate) const GANG_SIZE: usize = 8;
 
 /// Calls the function of this name in `avx2` where the processor allows, and else the one in `portable`.
 macro_rules! fastest {
@@ -106,8 +111,13 @@ impl DerefMut for Row {
 /// which is zero or an access's size.
 #[inline(always)]
 pub(crate) fn is_in_halves(low: &Row, high: &Row, stride: u32) -> bool {
-    let steps = &STEPS[(stride.trailing_zeros() as usize).min(5)];
-    fastest!(is_in_halves(low, high, steps))
+    fastest!(is_in_halves(low, high, steps_of(stride)))
+}
+
+/// How far each lane then is from the start of its half.
+#[inline(always)]
+pub(crate) fn steps_of(stride: u32) -> &'static Row {
+    &STEPS[(stride.trailing_zeros() as usize).min(5)]
 }
 
 mod portable {
@@ -126,7 +136,7 @@ mod portable {
     }
 }
 
-/// How far each lane is from the start of its half, for strides of 1, 2, 4, 8, 16 and 0.
+/// For strides of 1, 2, 4, 8, 16 and 0.
 static STEPS: [Row; 6] = {
     let (mut steps, mut index) = ([Row::ZERO; 6], 0);
     while index < 5 * WARP_SIZE {
@@ -162,6 +172,9 @@ pub(crate) fn truth(value: bool) -> u32 {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Lanes(pub(crate) u32);
 
+/// A set of a gang's warps.
+pub(crate) type Warps = Lanes;
+
 impl Lanes {
     pub(crate) const NONE: Self = Self(0);
     pub(crate) const ALL: Self = Self(u32::MAX);
@@ -174,6 +187,12 @@ impl Lanes {
     #[inline(always)]
     pub(crate) fn from_fn(mut member: impl FnMut(usize) -> bool) -> Self {
         Self(Row::or_of(|lane| truth(member(lane)) & LANE_BITS[lane]))
+    }
+
+    /// For a gang's warps. The compiler then knows each index to be in range.
+    #[inline(always)]
+    pub(crate) fn warps(self) -> impl Iterator<Item = usize> {
+        self.iter().map(|index| index % GANG_SIZE)
     }
 
     /// The predicate that is true in these lanes.

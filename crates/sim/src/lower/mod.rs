@@ -59,12 +59,12 @@ pub use self::video::VIDEO_OPCODES;
 use crate::address::{self, LOCAL_WINDOW};
 use crate::check::race::MAX_SITES;
 use crate::class::{Reach, Scope};
-use crate::isa::{Collective, Handler, Modifiers};
+use crate::isa::{Collective, Modifiers};
 use crate::lanes::Row;
 use crate::passed::Reading;
 use crate::program::{
-    Access, Action, Area, BasicBlock, ClusterStep, Detail, End, FixedShuffle, Function, Kin, LEAD_AT, Op, Path, Place,
-    Preset, Program, RowId, SharedVariable, Site,
+    Access, Action, Area, BasicBlock, Choice, ClusterStep, Detail, End, FixedShuffle, Function, Kin, LEAD_AT, Op, Path,
+    Place, Preset, Program, RowId, SharedVariable, Site,
 };
 
 /// Where each parameter of a kernel lies in its arguments.
@@ -116,12 +116,9 @@ impl Tables {
     }
 }
 
-/// Gives the interpreter's function for an instruction, of a plain program or not.
-type Choice = fn(&Action, bool) -> Handler;
-
 pub(crate) type Lowering = Result<Program, Box<Unsupported>>;
 
-pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool, checks_nan: bool, handler_for: Choice) -> Lowering {
+pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool, checks_nan: bool, choice: Choice) -> Lowering {
     let syntax = &module.functions[kernel].syntax;
     let name = demangle(&syntax.name);
     let too_large = |what: &str| Box::new(Unsupported { kernel: Some(name.clone()), ..Unsupported::new(what) });
@@ -158,7 +155,7 @@ pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool, checks_nan: 
         ..Program::default()
     };
     for (function, routine) in routines {
-        emit(&mut program, &routine, address::of_function(module.id, function), handler_for)
+        emit(&mut program, &routine, address::of_function(module.id, function), choice)
             .ok_or_else(|| too_large("a kernel that needs more than 65,535 registers at once"))?;
     }
     let has = |is_it: fn(&ClusterStep) -> bool| {
@@ -176,7 +173,20 @@ pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool, checks_nan: 
     program.has_narrow_scopes =
         fences.chain(program.sites.iter().filter_map(|site| site.class.scope)).any(|it| it < Scope::Device);
     program.reached.make_room(program.details.len());
+    if !(is_plain || program.maps_ranks || program.has_cluster_barrier || program.tensor_memory.is_some()) {
+        let sums_commute = has_only_sums(&program);
+        let handler = |op: &Op| (choice.in_gang)(&program.detail(op.detail).action, sums_commute);
+        program.gang_handlers = program.ops.iter().map(handler).collect();
+    }
     Ok(program)
+}
+
+/// Whether its strong accesses are all integer sums that order nothing, and whose old values nobody wants.
+fn has_only_sums(program: &Program) -> bool {
+    let is_sum =
+        |it: &&Detail| matches!(it.action, Action::Atomic(_, op, _) if op.is_atomic_sum() && it.outputs.is_empty());
+    let strong = program.sites.iter().filter(|site| site.class.scope.is_some());
+    program.reach < Reach::Block && program.details.iter().filter(is_sum).count() == strong.count()
 }
 
 /// The kernel and all that it may call, each after those that it calls.
@@ -194,7 +204,7 @@ fn lower_reachable(
             layout::order(&mut routine);
             seeds::strengthen_seeds(&mut routine, &mut tables.sites);
             spoil_unassigned(&mut routine, tables);
-            simplify::simplify(&mut routine, &tables.presets, is_plain);
+            simplify::simplify(&mut routine, tables, is_plain);
             fields::mark_field_loads(&mut routine, &tables.presets);
             if function == kernel {
                 provenance::trace_addresses(&routine, &tables.presets, &mut tables.sites);
@@ -228,8 +238,8 @@ fn spoil_unassigned(routine: &mut Routine, tables: &mut Tables) {
 }
 
 /// None if the rows run out.
-fn emit(program: &mut Program, routine: &Routine, address: u64, handler_for: Choice) -> Option<()> {
-    let (assigned, count) = allocate::assign_rows(routine);
+fn emit(program: &mut Program, routine: &Routine, address: u64, choice: Choice) -> Option<()> {
+    let ((assigned, count), reads) = (allocate::assign_rows(routine), simplify::count_reads(routine));
     let (first_row, first_block) = (program.row_count, program.blocks.len() as u32);
     program.row_count += count;
     let rows = RowId::try_from(first_row).ok()?..RowId::try_from(program.row_count).ok()?;
@@ -259,7 +269,7 @@ fn emit(program: &mut Program, routine: &Routine, address: u64, handler_for: Cho
                     .reached
                     .places
                     .extend(matches!(step.action, Action::Guard { .. }).then_some((step.place, detail)));
-                program.ops.push(Op { run: handler_for(&step.action, program.is_plain), rows, detail });
+                program.ops.push(Op { run: (choice.alone)(&step.action, program.is_plain), rows, detail });
             }
         }
         let end = match &block.end {
@@ -269,7 +279,9 @@ fn emit(program: &mut Program, routine: &Routine, address: u64, handler_for: Cho
         };
         let (detail, input) = (add_detail(program, &block.last), block.last.inputs.first().map_or(0, row_of));
         program.reached.places.extend(block.places.iter().map(|&place| (place, detail)));
-        let shuffle = fixed_shuffle(&end, program.detail(detail), &program.presets).filter(|_| !program.is_plain);
+        let is_read = |output: usize| reads[block.last.outputs[output].index()] > 0;
+        let shuffle =
+            fixed_shuffle(&end, program.detail(detail), &program.presets, is_read).filter(|_| !program.is_plain);
         let (ops, next) = (first_op..program.ops.len(), first_block + block.next.unwrap_or(0));
         program.blocks.push(BasicBlock { shuffle, ops, end, detail, input, next });
     }
@@ -300,7 +312,12 @@ fn is_pure(routine: &Routine, program: &Program) -> bool {
     })
 }
 
-fn fixed_shuffle(end: &End, detail: &Detail, presets: &[Preset]) -> Option<Box<FixedShuffle>> {
+fn fixed_shuffle(
+    end: &End,
+    detail: &Detail,
+    presets: &[Preset],
+    is_read: impl Fn(usize) -> bool,
+) -> Option<Box<FixedShuffle>> {
     let End::Collective(Collective::Shuffle(mode)) = end else { return None };
     let [distance, limits, mask] = [1, 2, 3].map(|input| presets.get(usize::from(detail.inputs[input])));
     let (Some(&Preset::Constant(distance)), Some(&Preset::Constant(limits)), Some(Preset::Constant(u32::MAX))) =
@@ -309,5 +326,9 @@ fn fixed_shuffle(end: &End, detail: &Detail, presets: &[Preset]) -> Option<Box<F
         return None;
     };
     let (sources, in_range) = mode.sources(&Row::splat(distance), &Row::splat(limits));
-    Some(Box::new(FixedShuffle { sources, in_range, outputs: [detail.outputs[0], detail.outputs[1]] }))
+    Some(Box::new(FixedShuffle {
+        sources,
+        output: detail.outputs[0],
+        in_range: is_read(1).then(|| (detail.outputs[1], in_range)),
+    }))
 }

@@ -2,14 +2,15 @@
 //!
 //! It never removes an access to memory, since each must be checked.
 
+use super::Tables;
 use super::fuse::fuse;
 use super::ir::{Plane, Routine, Step};
-use crate::program::{Action, Preset};
+use crate::program::Action;
 
-pub(super) fn simplify(routine: &mut Routine, presets: &[Preset], is_plain: bool) {
+pub(super) fn simplify(routine: &mut Routine, tables: &mut Tables, is_plain: bool) {
     if !is_plain {
         forward_copies(routine);
-        fuse(routine, presets);
+        fuse(routine, tables);
     }
     // Whether an atomic's result is used decides whether its loop can be a spin, so the plain path needs this too.
     remove_unused(routine);
@@ -83,11 +84,16 @@ fn blocks_in_loops(routine: &Routine) -> Vec<bool> {
     last_in_loop.into_iter().enumerate().map(is_in_loop).collect()
 }
 
-fn remove_unused(routine: &mut Routine) {
+pub(super) fn count_reads(routine: &Routine) -> Vec<u32> {
     let mut reads = vec![0_u32; routine.planes];
     for plane in routine.blocks.iter().flat_map(|block| block.all_steps()).flat_map(|step| &step.inputs) {
         reads.get_mut(plane.index()).into_iter().for_each(|reads| *reads += 1);
     }
+    reads
+}
+
+fn remove_unused(routine: &mut Routine) {
+    let mut reads = count_reads(routine);
     for block in routine.blocks.iter_mut().rev() {
         let mut kept: Vec<Step> = Vec::with_capacity(block.steps.len());
         for mut step in block.steps.drain(..).rev() {

@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::loan::Loan;
 pub(crate) use self::local::LocalMemory;
 pub(crate) use self::pieces::{Piece, Pieces};
+pub(crate) use self::prefetch::Strides;
 pub(crate) use self::rights::Denial;
 pub use self::rights::{PeerReach, View};
 pub(crate) use self::store::{Bytes, Store};
@@ -259,6 +260,13 @@ impl Memory {
                 && found.store.is_some()
                 && found.pieces.is_none()
         })
+    }
+
+    /// A live allocation's store, and its id if kernels can reach it only through their arguments, as they need not a variable.
+    #[inline(always)]
+    pub(crate) fn open(&mut self, id: AllocId) -> (&mut Store, Option<AllocId>) {
+        let Allocation { store, name, .. } = &mut self[id];
+        (store.as_deref_mut().expect("only live allocations are resolved"), name.is_none().then_some(id))
     }
 
     fn nearest_on_host(&self, address: u64) -> Option<AllocId> {

@@ -3,6 +3,9 @@
 
 use std::cell::Cell;
 
+use crate::check::race::Spread;
+use crate::lanes::{GANG_SIZE, HALF};
+
 /// Shorter steps stay within a page long enough for the processor to follow them.
 const LEAST_STEP: usize = 1024;
 const STEPS_AHEAD: usize = 6;
@@ -34,6 +37,44 @@ impl Prefetcher {
         prefetch(bytes.as_ptr().wrapping_add(self.last));
         prefetch(bytes.as_ptr().wrapping_add(self.last + 64));
     }
+}
+
+/// The same for gangs. By site, roughly: where the last access started, and how far that was from the one before.
+#[derive(Default)]
+pub(crate) struct Strides([(u32, u32); 32]);
+
+impl Strides {
+    #[inline(always)]
+    pub(crate) fn follow(&mut self, site: u32, bytes: &[Cell<u8>], spread: &Spread) {
+        let ((last, step), warps) = (&mut self.0[site as usize % 32], spread.warps & spread.in_halves);
+        if !warps.any() {
+            return follow_rows(bytes, spread, (last, step));
+        }
+        let start = spread.starts[warps.first() % GANG_SIZE][0];
+        let new = start.wrapping_sub(std::mem::replace(last, start));
+        if std::mem::replace(step, new) == new && new != 0 {
+            let ahead = bytes.as_ptr().wrapping_offset(2 * new as i32 as isize);
+            match spread.run() {
+                Some(run) => run.step_by(64).for_each(|line| prefetch(ahead.wrapping_add(line))),
+                None => {
+                    for index in warps.warps() {
+                        for start in spread.starts[index] {
+                            prefetch(ahead.wrapping_add(start as usize + HALF * spread.stride / 2));
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Where each lane runs through a row of its own, the next gang's rows follow the last lane's. Each load fetches some of them.
+#[inline(always)]
+fn follow_rows(bytes: &[Cell<u8>], spread: &Spread, (next, _): (&mut u32, &mut u32)) {
+    let warp = spread.warps.last() % GANG_SIZE;
+    let end = spread.each[warp][spread.lanes[warp].last()];
+    *next = if next.wrapping_sub(end) < 64 << 10 { next.wrapping_add(2048) } else { end };
+    (0..2048).step_by(64).for_each(|line| prefetch(bytes.as_ptr().wrapping_add(*next as usize + line)));
 }
 
 #[inline(always)]

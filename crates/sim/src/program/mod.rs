@@ -5,7 +5,7 @@ mod action;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use gpucheck_report::{Location, Unsupported};
 use rustc_hash::FxHashMap;
@@ -14,7 +14,7 @@ pub(crate) use self::access::*;
 pub(crate) use self::action::*;
 use crate::Call;
 use crate::class::Reach;
-use crate::isa::{Collective, Modifiers};
+use crate::isa::{Collective, Handler, Modifiers};
 pub(crate) use crate::isa::{Op, RowId};
 use crate::lanes::Row;
 use crate::passed::Reading;
@@ -25,6 +25,8 @@ pub(crate) struct Program {
     /// Demangled.
     pub(crate) name: String,
     pub(crate) ops: Vec<Op>,
+    /// For each of those. None if its warps never run in lockstep.
+    pub(crate) gang_handlers: Vec<Handler>,
     pub(crate) details: Vec<Detail>,
     /// Those of each detail, for the handlers of `isa`.
     pub(crate) modifiers: Vec<Modifiers>,
@@ -64,10 +66,21 @@ pub(crate) struct Program {
     pub(crate) reached: Reached,
     /// A launch of it was tried on several cores in vain.
     pub(crate) has_failed_trial: AtomicBool,
+    /// How many instructions its finished launches have run.
+    pub(crate) steps: AtomicU64,
     /// It takes no fast path, so that those can be tested against it.
     pub(crate) is_plain: bool,
     /// The offsets of the arguments that it seems able to write through. None if it may write anywhere.
     pub(crate) written_arguments: Option<Vec<usize>>,
+}
+
+/// How the interpreter's function for an instruction is chosen.
+#[derive(Clone, Copy)]
+pub(crate) struct Choice {
+    /// Is told whether the program is plain.
+    pub(crate) alone: fn(&Action, bool) -> Handler,
+    /// Is told whether the program has no strong access but sums whose order nothing can tell.
+    pub(crate) in_gang: fn(&Action, bool) -> Handler,
 }
 
 /// The whole of an instruction, or the operands of a basic block's end.
@@ -93,8 +106,9 @@ pub(crate) struct BasicBlock {
 /// What a shuffle of a whole warp does, where that is known beforehand.
 pub(crate) struct FixedShuffle {
     pub(crate) sources: Row,
-    pub(crate) in_range: Row,
-    pub(crate) outputs: [RowId; 2],
+    pub(crate) output: RowId,
+    /// The second output and its value, if anything reads that.
+    pub(crate) in_range: Option<(RowId, Row)>,
 }
 
 #[derive(Clone)]

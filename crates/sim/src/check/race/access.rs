@@ -21,7 +21,7 @@ pub(crate) enum Offsets<'a> {
     /// All lanes take part, and in each half of the warp either each starts where the one before it ends, or with a
     /// stride of zero all start at the same place. Halves, because blocks are so often 16 threads wide.
     Halves { starts: [usize; 2], stride: usize },
-    /// A lane that takes no part has the offset of one that does.
+    /// A lane that takes no part has some valid offset.
     Each { origin: usize, row: &'a Row },
 }
 

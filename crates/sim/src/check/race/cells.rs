@@ -220,6 +220,17 @@ impl Cells {
         is_spent
     }
 
+    /// The same for one cell.
+    #[inline(always)]
+    pub(super) fn add_to_spent_cell(&mut self, start: usize, record: Record, horizon: u32) -> bool {
+        let (slot, at) = (self.lines.open(start >> self.shift), (start >> self.shift) % LINE);
+        let is_spent = self.lines.plane(1, slot)[at].max(self.lines.plane(2, slot)[at]) < Record::first_at(horizon);
+        if is_spent {
+            self.lines.plane_mut(1, slot)[at] = record.0;
+        }
+        is_spent
+    }
+
     /// The fast path of [`Self::add`] for a crowd whose accesses are all of the new one's class, if one is given. Says whether it is
     /// in. None if the cell has no crowd, or one in which nothing counts any more, which is then removed.
     pub(super) fn join_crowd(&mut self, cell: usize, new: Option<(Record, Class)>, horizon: u32) -> Option<bool> {

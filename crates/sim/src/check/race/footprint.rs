@@ -3,8 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Knowledge, LaunchRecord, Offsets, Stamp, ThreadWitness, WarpAccess, Witness};
+use super::{Conflict, Knowledge, LaunchRecord, Offsets, Spread, Stamp, ThreadWitness, WarpAccess, Witness};
 use crate::class::Scope;
+use crate::lanes::Simd;
+use crate::program::Kin;
 use crate::{Call, bitmap};
 
 /// What a copy, a memset, an allocation or a free does to a range.
@@ -26,21 +28,25 @@ pub(super) struct Footprint {
 pub(super) enum Shape {
     /// The spans are in ascending order. Each has its work's count in the stream, and the footprint's stamp is the last of those.
     Transfer { call: Call, access: HostAccess, spans: Vec<(Range<usize>, u64)> },
-    /// What one load of a kernel read, with one bit for each element of its size.
-    Reads { launch: Arc<LaunchRecord>, site: u32, shift: u32, bits: Vec<u64> },
+    /// What one load of a kernel read, with one bit for each element of its size. With a family other than zero it is the lowest
+    /// load of a lead, and stands for them all.
+    Reads { launch: Arc<LaunchRecord>, site: u32, family: u16, shift: u32, bits: Vec<u64> },
 }
 
 impl Footprint {
     #[cold]
-    pub(super) fn of_reads(launch: &Arc<LaunchRecord>, site: u32, length: usize) -> Self {
+    pub(super) fn of_reads(launch: &Arc<LaunchRecord>, (site, family): (u32, u16), length: usize) -> Self {
         let shift = launch.program.sites[site as usize].class.size.trailing_zeros();
         let bits = vec![0; (length >> shift) / 64 + 1];
-        Self { stamp: launch.operation.stamp, shape: Shape::Reads { launch: Arc::clone(launch), site, shift, bits } }
+        Self {
+            stamp: launch.operation.stamp,
+            shape: Shape::Reads { launch: Arc::clone(launch), site, family, shift, bits },
+        }
     }
 
     #[inline(always)]
-    pub(super) fn is_of(&self, stamp: Stamp, load: u32) -> bool {
-        self.stamp == stamp && matches!(self.shape, Shape::Reads { site, .. } if site == load)
+    pub(super) fn is_of(&self, stamp: Stamp, load: (u32, u16)) -> bool {
+        self.stamp == stamp && matches!(self.shape, Shape::Reads { site, family, .. } if (site, family) == load)
     }
 
     #[inline(always)]
@@ -69,10 +75,32 @@ impl Footprint {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn add_all(&mut self, simd: Simd, spread: &Spread) {
+        let Shape::Reads { bits, shift, .. } = &mut self.shape else { return };
+        let (mut bits, shift) = (&mut bits[..], *shift);
+        simd.run(
+            #[inline(always)]
+            move |simd| {
+                spread.visit(
+                    simd,
+                    &mut bits,
+                    1 << shift,
+                    #[inline(always)]
+                    |bits, run| _ = bitmap::set(bits, run.start >> shift..run.end >> shift),
+                    #[inline(always)]
+                    |bits, start| {
+                        bytemuck::cast_slice_mut::<u64, u8>(bits)[start >> shift >> 3] |= 1 << ((start >> shift) % 8)
+                    },
+                )
+            },
+        );
+    }
+
     /// Takes in another of the same load and launch. False if it is not one.
     pub(super) fn unite(&mut self, other: &Self) -> bool {
-        let Shape::Reads { site, bits: more, .. } = &other.shape else { return false };
-        let is_same = self.is_of(other.stamp, *site);
+        let Shape::Reads { site, family, bits: more, .. } = &other.shape else { return false };
+        let is_same = self.is_of(other.stamp, (*site, *family));
         if let (true, Shape::Reads { bits, .. }) = (is_same, &mut self.shape) {
             bits.iter_mut().zip(more).filter(|(_, more)| **more != 0).for_each(|(word, more)| *word |= more);
         }
@@ -122,8 +150,32 @@ impl Footprint {
         self.stamp.stream == other.stamp.stream && spans.first().is_some_and(|&(_, count)| count > other.stamp.count)
     }
 
-    /// The first of the bytes that it touched, other than by work that `is_before`.
-    pub(super) fn overlap(&self, bytes: &Range<usize>, is_before: impl Fn(Stamp) -> bool) -> Option<usize> {
+    /// For each of its loads, or for its transfers: the first of the bytes that it touched, other than by work that `is_before`.
+    pub(super) fn overlaps(
+        &self,
+        bytes: &Range<usize>,
+        is_before: impl Fn(Stamp) -> bool,
+    ) -> impl Iterator<Item = Conflict> {
+        self.parts().filter_map(move |Kin { site, distance }| {
+            let distance = usize::from(distance);
+            let offset =
+                self.overlap(&(bytes.start.saturating_sub(distance)..bytes.end.checked_sub(distance)?), &is_before)?;
+            Some(Conflict::new(self.witness(site), offset + distance))
+        })
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Kin> {
+        let (site, kin) = match self.shape {
+            Shape::Reads { ref launch, family: family @ 1.., .. } => {
+                (None, &*launch.program.kin[usize::from(family) - 1])
+            }
+            Shape::Reads { site, .. } => (Some(site), &[][..]),
+            Shape::Transfer { .. } => (Some(0), &[][..]),
+        };
+        site.map(|site| Kin { site, distance: 0 }).into_iter().chain(kin.iter().copied())
+    }
+
+    fn overlap(&self, bytes: &Range<usize>, is_before: impl Fn(Stamp) -> bool) -> Option<usize> {
         let start = match &self.shape {
             Shape::Transfer { spans, .. } => {
                 let later = &spans[spans.partition_point(|(span, _)| span.end <= bytes.start)..];
@@ -151,6 +203,7 @@ impl Footprint {
             }
             (Shape::Reads { shift, bits, .. }, Shape::Reads { shift: old_shift, bits: old, .. }) => {
                 shift == old_shift
+                    && self.parts().map(|it| it.distance).eq(earlier.parts().map(|it| it.distance))
                     && self.scope() <= earlier.scope()
                     && bits.iter().zip(old).all(|(new, old)| old & !new == 0)
             }
@@ -158,11 +211,11 @@ impl Footprint {
         }
     }
 
-    pub(super) fn witness(&self) -> Witness {
+    fn witness(&self, site: u32) -> Witness {
         match &self.shape {
             Shape::Transfer { call, access, .. } => Witness::Host(*call, *access),
-            Shape::Reads { launch, site, .. } => {
-                let (launch, site) = (Arc::clone(launch), *site as usize);
+            Shape::Reads { launch, .. } => {
+                let (launch, site) = (Arc::clone(launch), site as usize);
                 Witness::Thread(ThreadWitness { launch, site, thread: None })
             }
         }

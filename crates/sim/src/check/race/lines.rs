@@ -3,9 +3,12 @@
 //! A cell has three records: a write and two others. Most kernels touch memory a half-warp at a time, so a *plain* line holds just
 //! one write and one read, of a whole half-warp each. Any other use *opens* it, which gives each cell records of its own. Once many
 //! are open the oldest is *packed*, if its records repeat another line's but for a constant, as those of any regular kernel do.
+//!
+//! In the same way a *band* of eight lines has just one write and one read, until it is used by less than four warps at once.
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -13,6 +16,7 @@ use super::record::Record;
 use crate::lanes::HALF;
 
 pub(super) const LINE: usize = HALF;
+pub(super) const BAND: usize = 8 * LINE;
 
 /// These bound the lines that wait to be packed, the patterns, and the digests of lines that may become one.
 const MOST_RECENT: usize = 1 << 12;
@@ -24,6 +28,8 @@ const MOST_DIGESTS: usize = 1 << 16;
 pub(super) type Head = [u64; 2];
 const OPEN: u64 = u64::MAX << 31;
 const PACKED: u64 = u64::MAX << 32;
+/// Of a band whose lines have heads of their own.
+const PARTED: Head = [u64::MAX; 2];
 
 /// One of the three records of each cell.
 pub(super) type Plane = [u64; LINE];
@@ -31,7 +37,8 @@ pub(super) type Plane = [u64; LINE];
 #[derive(Default)]
 pub(super) struct Lines {
     count: usize,
-    /// Empty until the first record.
+    /// Both are empty until the first record.
+    bands: Vec<Head>,
     heads: Vec<Head>,
     /// By an open line's slot. Each ends after the last slot that has needed it.
     planes: [Vec<Plane>; 3],
@@ -57,6 +64,12 @@ fn index(head: Head) -> usize {
 }
 
 #[inline(always)]
+fn line_of(band: Head, line: usize) -> Head {
+    let distance = (line * LINE % BAND) as u64;
+    [plus(band[0], distance), plus(band[1], distance)]
+}
+
+#[inline(always)]
 fn plus(record: u64, constant: u64) -> u64 {
     if record == 0 { 0 } else { record.wrapping_add(constant) }
 }
@@ -68,24 +81,65 @@ impl Lines {
 
     /// The first cell of each line that has any record.
     pub(super) fn used(&self) -> impl Iterator<Item = (usize, Head)> {
-        self.heads
+        let lines = self.used_bands().flat_map(|(first, _)| first / LINE..(first + BAND) / LINE);
+        lines.map(|line| (line * LINE, self.peek(line))).filter(|(_, head)| head[0] | head[1] != 0)
+    }
+
+    /// The same for bands. One that is not whole has a head that is not plain.
+    pub(super) fn used_bands(&self) -> impl Iterator<Item = (usize, Head)> {
+        self.bands
             .iter()
             .enumerate()
             .filter(|(_, head)| head[0] | head[1] != 0)
-            .map(|(line, &head)| (line * LINE, head))
+            .map(|(band, &head)| (band * BAND, head))
+    }
+
+    #[inline(always)]
+    pub(super) fn peek(&self, line: usize) -> Head {
+        match self.bands.get(line * LINE / BAND) {
+            Some(&[u64::MAX, _]) => self.heads[line],
+            band => line_of(band.copied().unwrap_or_default(), line),
+        }
     }
 
     #[inline(always)]
     pub(super) fn head(&mut self, cell: usize) -> &mut Head {
-        if self.heads.is_empty() {
-            self.heads = vec![[0; 2]; self.count];
+        if self.bands.get(cell / BAND).is_none_or(|band| band[0] != PARTED[0]) {
+            self.part(cell / BAND);
         }
         &mut self.heads[cell / LINE]
     }
 
+    #[inline(never)]
+    fn part(&mut self, band: usize) {
+        let whole = std::mem::replace(&mut self.bands(band * BAND..(band + 1) * BAND)[0], PARTED);
+        for line in band * BAND / LINE..(band + 1) * BAND / LINE {
+            self.heads[line] = line_of(whole, line);
+        }
+    }
+
+    /// Of the bands that these cells fill.
+    #[inline(always)]
+    pub(super) fn bands(&mut self, cells: Range<usize>) -> &mut [Head] {
+        if self.bands.is_empty() {
+            let count = self.count.div_ceil(BAND / LINE);
+            (self.bands, self.heads) = (vec![[0; 2]; count], vec![[0; 2]; count * BAND / LINE]);
+        }
+        &mut self.bands[cells.start / BAND..cells.end / BAND]
+    }
+
+    /// Of the lines that these cells fill.
+    #[inline(always)]
+    pub(super) fn heads(&mut self, cells: Range<usize>) -> &mut [Head] {
+        for band in cells.start / BAND..cells.end.div_ceil(BAND) {
+            self.head(band * BAND);
+        }
+        &mut self.heads[cells.start / LINE..cells.end / LINE]
+    }
+
     #[inline(always)]
     pub(super) fn get(&self, cell: usize) -> [Record; 3] {
-        let (head, at) = (self.heads.get(cell / LINE).copied().unwrap_or_default(), cell % LINE);
+        let (head, at) = (self.peek(cell / LINE), cell % LINE);
         let record = |plane: usize| match head[0] {
             OPEN.. => self.plane(plane, index(head))[at],
             PACKED.. => plus(self.patterns[index(head)][plane][at], head[1]),

@@ -58,7 +58,7 @@ impl Log {
             Offsets::Halves { starts: [_, second], stride } => {
                 Rest::Halves { second: second as u32, stride: stride as u8, family }
             }
-            Offsets::Each { row, .. } if access.lanes.count() <= FEW_LANES => {
+            Offsets::Each { row, .. } if access.lanes.count() <= FEW_LANES && family == 0 => {
                 let index = self.listed.len() as u32;
                 for lane in (access.lanes - Lanes::only(access.lanes.first())).iter() {
                     self.listed.push(row[lane]);

@@ -87,10 +87,8 @@ impl Shadow {
         };
         for old in self.rival_footprints(past, writes).filter(|old| strong_from.is_none() || old.scope() < strong_from)
         {
-            spans
-                .iter()
-                .find_map(|span| old.overlap(span, |stamp| past.has_work(stamp)))
-                .inspect(|&offset| found(old.witness(), offset));
+            let overlaps = spans.iter().flat_map(|span| old.overlaps(span, |stamp| past.has_work(stamp)));
+            overlaps.for_each(|conflict| found(conflict.earlier, conflict.offset));
         }
         let wanted = |class: Class| strong_from.is_none() || class.scope < strong_from;
         self.visit_rivals(past, spans, writes, wanted, |_, old, offset| {
@@ -102,8 +100,9 @@ impl Shadow {
 
     /// Whether an access of these bytes could race, or read a flag.
     pub(crate) fn has_rival(&mut self, past: &Past<'_>, bytes: Range<usize>, writes: bool) -> bool {
-        let mut found =
-            self.rival_footprints(past, writes).any(|old| old.overlap(&bytes, |stamp| past.has_work(stamp)).is_some());
+        let mut found = self
+            .rival_footprints(past, writes)
+            .any(|old| old.overlaps(&bytes, |stamp| past.has_work(stamp)).next().is_some());
         if !found {
             let note = |_: &Entry, _, _| {
                 found = true;

@@ -3,8 +3,10 @@
 //! They take the lanes whose cell holds only what is ordered before them by a launch, by `__syncthreads`, by `__syncwarp` or
 //! by being the same thread's, and leave the rest to the whole rule.
 
+use std::ops::Range;
+
 use super::cells::Cells;
-use super::lines::{self, LINE};
+use super::lines::{self, BAND, Head, LINE};
 use super::record::Record;
 use super::{Offsets, Order, WarpAccess};
 use crate::class::Class;
@@ -12,6 +14,7 @@ use crate::lanes::{HALF, Lanes, WARP_SIZE, opaque};
 use crate::program::Site;
 
 /// Times, each as the least record of that time.
+#[derive(Clone, Copy)]
 pub(super) struct Screen {
     /// Lane 0's.
     pub(super) record: Record,
@@ -68,20 +71,59 @@ impl Screen {
         Lanes::NONE
     }
 
+    /// Neighbouring threads, from this record's on, make weak accesses of whole lines. It takes all or none.
+    #[inline(always)]
+    pub(super) fn take_run(&self, cells: &mut Cells, bytes: Range<usize>, is_write: bool) -> bool {
+        let all = cells.covering(bytes);
+        let fills_bands = (all.start | all.end | self.record.thread() as usize).is_multiple_of(BAND);
+        (fills_bands && self.take_heads(cells.lines.bands(all.clone()), BAND, is_write))
+            || (all.start.is_multiple_of(LINE) && self.take_heads(cells.lines.heads(all), LINE, is_write))
+    }
+
+    /// Each head is of so many cells.
+    #[inline(always)]
+    fn take_heads(&self, heads: &mut [Head], cells: usize, is_write: bool) -> bool {
+        let record = |index: usize| self.record.0 + (index * cells) as u64;
+        for (index, &head) in heads.iter().enumerate() {
+            if !(Self { record: Record(record(index)), synced: 0, ..*self }).clears(head, 0, is_write) {
+                return false;
+            }
+        }
+        for (index, head) in heads.iter_mut().enumerate() {
+            head[usize::from(!is_write)] = record(index);
+        }
+        true
+    }
+
+    /// Each half of the warp touches a line of its own.
+    #[inline(always)]
+    pub(super) fn take_lines(&self, cells: &mut Cells, offsets: &Offsets<'_>, class: Class) -> bool {
+        let (Offsets::Halves { starts, stride: 1.. }, None) = (*offsets, class.scope) else { return false };
+        self.take_line(cells, starts[0], 0, class.writes()) && self.take_line(cells, starts[1], HALF, class.writes())
+    }
+
     /// Half a warp touches a line that has only ever been touched whole, so one test stands for all its cells.
     #[inline(always)]
-    pub(super) fn take_line(&self, cells: &mut Cells, start: usize, lane: usize, is_write: bool) -> bool {
+    fn take_line(&self, cells: &mut Cells, start: usize, lane: usize, is_write: bool) -> bool {
         let first = start >> cells.shift;
         if !first.is_multiple_of(LINE) {
             return false;
         }
-        let [write, read] = cells.lines.head(first);
-        let is_clear = (*write < self.ordered_before || self.precedes(*write, lane))
-            && (*read < self.horizon || if is_write { self.precedes(*read, lane) } else { self.is_spent(*read, lane) });
+        let head = cells.lines.head(first);
+        let is_clear = self.clears(*head, lane, is_write);
         if is_clear {
-            *if is_write { write } else { read } = self.record.0 + lane as u64;
+            head[usize::from(!is_write)] = self.record.0 + lane as u64;
         }
         is_clear
+    }
+
+    /// Whether a line is plain, and the half-warp from this lane on may touch it.
+    #[inline(always)]
+    fn clears(&self, [write, read]: Head, lane: usize, is_write: bool) -> bool {
+        let is_own = |old: u64| (old ^ self.record.0 ^ lane as u64) & (u64::MAX << 32 | Record::THREAD_BITS) == 0;
+        (write < self.ordered_before || is_own(write) || self.precedes(write, lane))
+            && (read < self.horizon
+                || (is_own(read) || self.precedes(read, lane)) && (is_write || read & Record::READ_BIT != 0))
     }
 
     /// The same, where a flag has told the whole block of the line's write.

@@ -81,6 +81,9 @@ impl LaunchRecord {
 /// The position of a block in its grid, or of a thread in its block.
 pub(crate) fn index_in(linear: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
     let (x, y) = (u64::from(x), u64::from(y));
+    if linear < x {
+        return [linear as u32, 0, 0];
+    }
     [linear % x, linear / x % y, linear / x / y].map(|index| index as u32)
 }
 

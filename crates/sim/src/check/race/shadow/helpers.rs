@@ -85,7 +85,7 @@ impl Shadow {
             let (site, class) = (entry.record.site() as u32, launch.class(entry.record));
             let access = WarpAccess { offsets: &offsets, lanes: entry.lanes, site, class };
             match self.phase {
-                Phase::Sweeping => self.sweep(&access, timeline),
+                Phase::Sweeping => self.footprint_for((site, 0), timeline).add(&access),
                 _ => self.log.push(&access, entry.record, entry.barrier, 0),
             }
             self.bound_log(timeline, false);

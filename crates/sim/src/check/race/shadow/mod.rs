@@ -3,6 +3,7 @@
 //! Time is cut into windows: a launch for global memory, and the stretch between two barriers for shared memory. A
 //! window starts out only logging, and turns exact at the first access that could conflict with another.
 
+mod gang;
 mod helpers;
 
 use std::sync::Arc;
@@ -17,7 +18,6 @@ use super::screen::Screen;
 use super::{Offsets, Order, Stamp, Timeline, WarpAccess, Witness};
 use crate::class::{Class, Effect, Scope};
 use crate::lanes::{HALF, Lanes};
-use crate::program::Kin;
 
 /// The log moves into the cells when it outgrows this, or twice the buffer if that is more.
 const LEAST_LOG_LIMIT: usize = 16 << 20;
@@ -132,7 +132,7 @@ impl Shadow {
     /// It hands neither argument to a function out of line, so both stay in registers.
     #[inline(always)]
     pub(crate) fn take_steadily(&mut self, access: &WarpAccess<'_>, order: &Order<'_>) -> bool {
-        let (class, Offsets::Halves { starts, stride }) = (access.class, *access.offsets) else { return false };
+        let (class, Offsets::Halves { stride, .. }) = (access.class, *access.offsets) else { return false };
         let writes = class.writes();
         if order.window() != self.window || self.needs_whole_rule[usize::from(writes)] || (writes && !self.has_written)
         {
@@ -145,13 +145,11 @@ impl Shadow {
                 true
             }
             Phase::Sweeping if !writes => {
-                let known = self.footprint_of(access.site, order.block.stamp);
+                let known = self.footprint_of((access.site, 0), order.block.stamp);
                 known.map(|index| self.footprints[index].add(access)).is_some()
             }
             Phase::Exact if stride == 1 << self.cells.shift => {
-                let screen = self.screen_for(record, order);
-                screen.take_line(&mut self.cells, starts[0], 0, writes)
-                    && screen.take_line(&mut self.cells, starts[1], HALF, writes)
+                self.screen_for(record, order).take_lines(&mut self.cells, access.offsets, class)
             }
             _ => false,
         }
@@ -167,7 +165,7 @@ impl Shadow {
         }
         match self.phase {
             Phase::Exact => return self.screen_exactly(access, order.record(access, 0), order),
-            Phase::Sweeping => self.sweep(access, order.timeline),
+            Phase::Sweeping => self.footprint_for((access.site, 0), order.timeline).add(access),
             _ => {
                 self.note(access, 0, order);
             }
@@ -188,14 +186,7 @@ impl Shadow {
         match self.phase {
             _ if self.needs_whole_rule[0] || self.flights.any() || (is_incoherent && self.has_written) => return false,
             Phase::Reading => self.note(access, family, order),
-            Phase::Sweeping => {
-                for &Kin { site, distance } in &order.timeline.running().launch.program.kin[usize::from(family) - 1] {
-                    self.sweep(
-                        &WarpAccess { offsets: &access.offsets.moved(distance), site, ..*access },
-                        order.timeline,
-                    );
-                }
-            }
+            Phase::Sweeping => self.footprint_for((access.site, family), order.timeline).add(access),
             _ => return false,
         }
         true
@@ -248,20 +239,20 @@ impl Shadow {
     }
 
     #[inline(always)]
-    fn sweep(&mut self, access: &WarpAccess<'_>, timeline: &Timeline) {
-        let index = self.footprint_of(access.site, timeline.running().launch.operation.stamp).unwrap_or_else(|| {
-            self.footprints.push(Footprint::of_reads(&timeline.running().launch, access.site, self.cells.length));
+    fn footprint_for(&mut self, load: (u32, u16), timeline: &Timeline) -> &mut Footprint {
+        let index = self.footprint_of(load, timeline.running().launch.operation.stamp).unwrap_or_else(|| {
+            self.footprints.push(Footprint::of_reads(&timeline.running().launch, load, self.cells.length));
             self.footprints.len() - 1
         });
-        self.footprints[index].add(access);
+        &mut self.footprints[index]
     }
 
-    /// The index of the running launch's footprint for one load.
+    /// The index of the running launch's footprint for a site and a family.
     #[inline(always)]
-    fn footprint_of(&mut self, site: u32, stamp: Stamp) -> Option<usize> {
-        let recent = &mut self.recent_footprints[site as usize % 16];
-        if !self.footprints.get(*recent as usize).is_some_and(|footprint| footprint.is_of(stamp, site)) {
-            *recent = self.footprints.iter().rposition(move |footprint| footprint.is_of(stamp, site))? as u32;
+    fn footprint_of(&mut self, load: (u32, u16), stamp: Stamp) -> Option<usize> {
+        let recent = &mut self.recent_footprints[load.0 as usize % 16];
+        if !self.footprints.get(*recent as usize).is_some_and(|footprint| footprint.is_of(stamp, load)) {
+            *recent = self.footprints.iter().rposition(move |footprint| footprint.is_of(stamp, load))? as u32;
         }
         Some(*recent as usize)
     }
@@ -364,6 +355,9 @@ impl Shadow {
             }
             for lane in lanes.iter() {
                 let record = entry.record.in_lane(lane);
+                if 1 << cells.shift == class.size && cells.add_to_spent_cell(offsets.start(lane), record, *horizon) {
+                    continue;
+                }
                 // The clocks of that moment are gone, but these orders can still be told.
                 let follows = |old: Record| match timeline.launch_at(old.time()) {
                     _ if old.time() > time => false,
@@ -410,10 +404,8 @@ impl Shadow {
                 widest
             };
             let may_conflict = (class.writes() || rival.writes()) && class.scope.min(rival.scope()) < Some(needed);
-            if let Some(offset) =
-                may_conflict.then(|| rival.overlap(&bytes, |stamp| order.follows_work(stamp, lane))).flatten()
-            {
-                conflicts.push(Conflict::new(rival.witness(), offset));
+            if may_conflict {
+                conflicts.extend(rival.overlaps(&bytes, |stamp| order.follows_work(stamp, lane)));
             }
         }
         let record = order.record(access, lane);
