@@ -41,14 +41,31 @@ fn module(random: &mut Random) -> String {
         .unwrap();
         body += random.pick(&["", "", "bar.sync 0;\n", "atom.shared.exch.b32 i, [s], me;\n"]);
     }
+    // The order of the first two shows in the result.
+    const UPDATES: &[&str] = &[
+        "red.global.add.f32 [a], f",
+        "@few atom.global.exch.b64 old, [a], x",
+        "red.global.add.u32 [a], me",
+        "red.max.s32 [a], me",
+    ];
+    for _ in 0..random.pick(&[0, 0, 1, 1, 2]) {
+        let (update, mask) = (random.pick(UPDATES), random.pick(&[0, 7, 63]));
+        let other = random.pick(&["", "", "", "", "", "setp.eq.u32 p, me, 700; @p st.global.u32 [sums], 1;"]);
+        writeln!(
+            body,
+            "cvt.rn.f32.u32 f, me; rcp.rn.f32 f, f; and.b32 i, me, {mask}; mad.wide.u32 a, i, 8, sums; {}; {other}",
+            update
+        )
+        .unwrap();
+    }
     // A pointer that is made in this way is not known to be written through.
     let hide = random.pick(&["", "", "", "", "mul.lo.u64 output, output, 1;"]);
     let touch = random.pick(&["ld.global.u32 x, [a];", "st.global.u32 [a], 77;"]);
     format!(
-        ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 p0, .param .u64 p1) {{\n\
-         .reg .b32 me, i; .reg .b64 input, output, a, x, y; .reg .pred p, few; .shared .b32 s;\n\
-         ld.param.u64 input, [p0]; ld.param.u64 output, [p1]; {hide} mov.u32 i, %tid.x; mov.u32 me, %ctaid.x;\n\
-         mad.lo.u32 me, me, 64, i; setp.lt.u32 few, i, 40; cvt.u64.u32 x, me; mov.u64 y, 1;\n{body}}}\n\
+        ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 p0, .param .u64 p1, .param .u64 p2) {{\n\
+         .reg .b32 me, i; .reg .f32 f; .reg .b64 input, output, sums, a, x, y, old; .reg .pred p, few; .shared .b32 s;\n\
+         ld.param.u64 input, [p0]; ld.param.u64 output, [p1]; ld.param.u64 sums, [p2]; {hide} mov.u32 i, %tid.x; mov.u32 me, %ctaid.x;\n\
+         mad.lo.u32 me, me, %ntid.x, i; setp.lt.u32 few, i, 40; cvt.u64.u32 x, me; mov.u64 y, 1;\n{body}}}\n\
          .entry probe(.param .u64 p0) {{ .reg .b64 a; .reg .b32 x; ld.param.u64 a, [p0];\n{touch} }}"
     )
 }
@@ -59,20 +76,30 @@ fn run(seed: u64, cores: u32) -> ((Vec<u8>, Vec<String>), bool) {
     let checkers = if random.below(6) == 0 { vec![Checker::Memcheck] } else { Checker::OPTIONAL.to_vec() };
     let mut gpu = Gpu::new(Settings { cores, checkers, seed: random.pick(&[0, 0, 1]), ..Settings::default() });
     gpu.simulator.share_small_launches();
+    if random.below(2) == 0 {
+        gpu.simulator.form_gangs_at_once();
+    }
     let (text, input) = (module(&mut random), Vec::from_iter((0..BYTES).map(|_| random.below(256) as u8)));
     let output = if random.below(3) == 0 { gpu.allocate(BYTES) } else { gpu.upload(&input) };
-    let (module, input) = (gpu.load(&text), gpu.upload(&input));
+    let (module, input, sums) = (gpu.load(&text), gpu.upload(&input), gpu.upload(&[0; 4096]));
     gpu.synchronize();
+    let threads = random.pick(&[64, 128]);
     for _ in 0..1 + random.below(2) {
-        gpu.launch(module, "k", [[12, 1, 1], [64, 1, 1]], 0, &[&input.to_le_bytes(), &output.to_le_bytes()]);
+        gpu.launch(
+            module,
+            "k",
+            [[768 / threads, 1, 1], [threads, 1, 1]],
+            0,
+            &[&input.to_le_bytes(), &output.to_le_bytes(), &sums.to_le_bytes()],
+        );
     }
     let (first, other) = (gpu.stream, gpu.simulator.create_stream());
     gpu.stream = other;
-    let word = random.pick(&[input, output, output]) + 4 * random.below(900) as u64;
+    let word = random.pick(&[input, output, output, sums]) + 4 * random.pick(&[1, 1, 1, 0]) * random.below(900) as u64;
     gpu.launch(module, "probe", [[1, 1, 1]; 2], 0, &[&word.to_le_bytes()]);
     gpu.synchronize();
     gpu.stream = first;
-    let (bytes, seen) = (gpu.download(output, BYTES), gpu.seen.lock().unwrap());
+    let (bytes, seen) = ([gpu.download(output, BYTES), gpu.download(sums, 4096)].concat(), gpu.seen.lock().unwrap());
     assert_eq!(seen.unsupported, [], "{text}");
     // Which of several earlier accesses of one word is shown may differ.
     let mut findings = Vec::from_iter(seen.findings.iter().map(|finding| match finding.kernel.as_deref() {

@@ -61,7 +61,7 @@ impl Written {
     /// For a helper, which reads no unwritten byte.
     pub(crate) fn for_helper(&self) -> Self {
         let mut bits = vec![0; if self.missing == 0 { 0 } else { self.bits.len() }];
-        bits.iter_mut().zip(&self.bits).filter(|(_, own)| **own != 0).for_each(|(word, own)| *word = *own);
+        self.used_words().take_while(|_| self.missing != 0).for_each(|(index, word)| bits[index] = word);
         Self { missing: self.missing, bits, ..Self::nothing(self.length, self.seed) }
     }
 
@@ -71,17 +71,29 @@ impl Written {
             self.mark_written(0..self.length);
         } else if !self.is_complete() && !other.bits.is_empty() {
             self.make_bits();
-            for (word, theirs) in self.bits.iter_mut().zip(&other.bits).filter(|(_, theirs)| **theirs != 0) {
-                self.missing -= (theirs & !*word).count_ones() as usize;
-                *word |= theirs;
+            for (index, theirs) in other.used_words() {
+                self.missing -= (theirs & !self.bits[index]).count_ones() as usize;
+                self.bits[index] |= theirs;
             }
         }
     }
 
+    /// Those of the bitmap that have a bit, by index. It looks no further than the last.
+    fn used_words(&self) -> impl Iterator<Item = (usize, u64)> {
+        let (mut left, mut words) = (self.length - self.missing, self.bits.iter().copied().enumerate());
+        std::iter::from_fn(move || {
+            let (index, word) = (left > 0).then(|| words.find(|&(_, word)| word != 0))??;
+            left = left.saturating_sub(word.count_ones() as usize);
+            Some((index, word))
+        })
+    }
+
     /// The runs of pages that hold anything written, or garbage.
     pub(crate) fn used_pages(&self) -> Vec<Range<usize>> {
-        let has_written = |page: usize| self.bits.iter().skip(page * PAGE / 64).take(PAGE / 64).any(|&word| word != 0);
-        let is_used = |&page: &usize| self.is_complete() || self.garbled.get(page) == Some(&true) || has_written(page);
+        let mut is_used = self.garbled.clone();
+        is_used.resize(self.length.div_ceil(PAGE), false);
+        self.used_words().take_while(|_| !self.is_complete()).for_each(|(index, _)| is_used[index * 64 / PAGE] = true);
+        let is_used = |&page: &usize| self.is_complete() || is_used[page];
         let pages: Vec<_> = (0..self.length.div_ceil(PAGE)).filter(is_used).collect();
         let bytes = |run: &[usize]| run[0] * PAGE..self.length.min((run[run.len() - 1] + 1) * PAGE);
         pages.chunk_by(|a, b| a + 1 == *b).map(bytes).collect()
@@ -211,7 +223,17 @@ impl Written {
                 self.mark_written(first);
                 self.mark_written(second);
             }
-            _ => lanes.iter().for_each(|lane| self.mark_element_written(offsets.start(lane), size)),
+            _ => {
+                self.make_bits();
+                let (bits, mut count) = (&mut self.bits[..], 0);
+                offsets.for_each(
+                    lanes,
+                    0,
+                    #[inline(always)]
+                    |_, start| count += set_element(bits, start, size),
+                );
+                self.missing -= count;
+            }
         }
     }
 
@@ -228,7 +250,7 @@ impl Written {
                 #[inline(always)]
                 |(bits, count), run| *count += bitmap::set(bits, run),
                 #[inline(always)]
-                |(bits, count), start| *count += bitmap::set(&mut bits[start / 64..], start % 64..start % 64 + size),
+                |(bits, count), start| *count += set_element(bits, start, size),
             );
             self.missing -= state.1;
         }
@@ -351,6 +373,13 @@ impl Written {
             self.clear_bits(offset + byte..offset + byte + 1);
         }
     }
+}
+
+/// Sets the bits of an aligned element of at most 32 bytes, and says how many were clear.
+#[inline(always)]
+fn set_element(bits: &mut [u64], offset: usize, size: usize) -> usize {
+    let (word, mask) = (&mut bits[offset / 64], ((1 << size) - 1) << (offset % 64));
+    (mask & !std::mem::replace(word, *word | mask)).count_ones() as usize
 }
 
 #[inline(always)]

@@ -100,7 +100,7 @@ impl Simulator {
         guards.accesses_by_page.clear();
         guards.stores.clear();
         if !touched.flags.is_empty() && self.is_live {
-            let exchange = &self.timeline.exchange;
+            let exchange = &mut self.timeline.exchange;
             guards.offered.learn(&exchange.with_work(&operation.clock.before(operation.stamp)));
             touched.flags.iter().for_each(|&flag| guards.offered.learn(&exchange.offered_to_host(flag)));
             guards.fresh_flags.extend(touched.flags);

@@ -1,7 +1,7 @@
 //! Atomics, and the polling that strong accesses may be.
 
 use super::resolve::{Part, Target};
-use super::{Machine, access, elements, report, tracking, watch};
+use super::{Machine, access, elements, report, tracking, updates, watch};
 use crate::Cells;
 use crate::class::Scope;
 use crate::isa::{LaneOp, MAX_INPUTS, Modifiers, Word};
@@ -23,6 +23,10 @@ pub(super) fn run(machine: &mut Machine<'_>, op: &Op) {
             // libcu++ has atomics of block scope on local memory, in a barrier that one thread uses alone.
             if part.target == Target::Local && access.class.scope != Some(Scope::Block) {
                 report::report_local_atomic(machine, detail, part);
+            }
+            if let (true, Target::Allocation(buffer)) = (machine.launch.is_helper, part.target) {
+                let is_clear = !doubtful.any() && watch::is_written(machine.open(part.target).0, access, part);
+                return if is_clear { updates::put_off(machine, op, buffer, part) } else { _ = machine.ends_trial() };
             }
             update(machine, detail, access, (operation, *modifiers), part, doubtful);
             machine.offer_turn(part.target);

@@ -1,11 +1,11 @@
 //! Runs the rest of a large launch on several cores, as a trial.
 //!
-//! Each *helper* takes a share of the blocks, with the same bytes as the others and checkers of its own. The trial is kept only if
+//! Each *helper* takes blocks as it is free, with the same bytes as the others and checkers of its own. The trial is kept only if
 //! none found anything, and none touched what another wrote. Otherwise the bytes are put back and the launch goes on with one core.
 //! So what it computes and what is found do not depend on the number of cores. Only where later work races with several of its reads
-//! of one word may another of those be shown.
+//! of one word may another of those be shown. Atomics of global memory are put off, and made in the blocks' order at the end.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -17,20 +17,21 @@ use gpucheck_report::{Checker, Location};
 use super::block::Pause;
 use super::cluster::{Cluster, Spares};
 use super::grid::{Environment, LaunchState};
+use super::updates::Updates;
 use crate::check::Findings;
 use crate::check::race::{Order, StreamClock, Timeline};
 use crate::memory::{Loan, Memory};
 use crate::program::{Access, Action, CopyKind, Path, Program};
 use crate::{Host, HostBytes, HostStack, Output};
 
-/// A launch that has fewer instructions left than this, some 80 ms of work, stays on one core.
+/// A launch that has fewer instructions left than this, some 40 ms of work, stays on one core.
 pub(crate) const LEAST_STEPS: u64 = 1 << 23;
 /// It first runs this part of those on one core, which tells how many are left.
 const SAMPLE: u64 = 64;
 /// Putting the helpers' checkers together is one core's work, and grows with their number.
 const MOST_HELPERS: usize = 8;
-/// Each takes so many stretches of blocks, in turns with the others, since the later blocks may be the longer ones.
-const STRETCHES: usize = 8;
+/// There are so many stretches of blocks for each, since neither blocks nor cores are all equally fast.
+const STRETCHES: usize = 64;
 const MOST_BLOCKS: u64 = 1 << 24;
 /// The bytes that may have to be put back are copied first, which is worth it up to so many for each instruction.
 const MOST_BYTES_PER_STEP: u64 = 4;
@@ -63,6 +64,9 @@ fn has_independent_blocks(program: &Program) -> bool {
             && !(access.acquires || access.releases)
     };
     program.details.iter().all(|detail| match &detail.action {
+        Action::Atomic(access, ..) if detail.outputs.is_empty() && access.class.size <= 8 => {
+            !(access.acquires || access.releases)
+        }
         Action::Load(access) | Action::LoadPrefix(access) | Action::Store(access) | Action::Atomic(access, ..) => {
             is_private(access)
         }
@@ -95,10 +99,12 @@ fn try_on_more_cores(
 
     let mut queue = launch.queue.clone();
     let blocks: Vec<_> = (launch.started..launch.clusters).map(|_| queue.take(false)).collect();
-    let stretches = blocks.chunks(blocks.len().div_ceil(helpers * STRETCHES));
+    let stretches =
+        Stretches { all: blocks.chunks(blocks.len().div_ceil(helpers * STRETCHES)).collect(), taken: 0.into() };
     let mut team: Vec<_> = (0..helpers)
-        .map(|index| Helper {
-            blocks: stretches.clone().skip(index).step_by(helpers).collect(),
+        .map(|_| Helper {
+            stretches: &stretches,
+            put_off: Vec::new(),
             launch: launch.for_helper(),
             memory: loan.memory_for_helper(environment.memory),
             timeline: environment.timeline.for_helper(),
@@ -106,11 +112,17 @@ fn try_on_more_cores(
         .collect();
     let has_failed = run_all(&mut team, &loan, environment);
     let total: u64 = team.iter().map(|helper| helper.launch.steps).sum();
+    let mut put_off: Vec<_> = team.iter_mut().flat_map(|helper| helper.put_off.drain(..)).collect();
+    put_off.sort_unstable_by_key(|&(stretch, _)| stretch);
+    let updated = put_off.iter().flat_map(|(_, updates)| updates.buffers()).collect();
     let results = team.into_iter().map(|helper| (helper.memory, helper.timeline)).collect();
-    if has_failed || !loan.collect(environment.memory, environment.timeline, results, races) {
+    if has_failed || !loan.collect(environment.memory, environment.timeline, results, (races, &updated)) {
         launch.record.program.has_failed_trial.store(true, Relaxed);
         loan.undo(environment.memory);
         return None;
+    }
+    for (_, updates) in put_off {
+        updates.make(&launch.record.program, launch.first_lane, environment.memory);
     }
     (launch.started, launch.steps, launch.changes) = (launch.clusters, launch.steps + total, launch.changes + 1);
     Some(())
@@ -138,8 +150,15 @@ fn run_all(team: &mut [Helper<'_>], loan: &Loan, environment: &mut Environment<'
     })
 }
 
+struct Stretches<'a> {
+    all: Vec<&'a [u64]>,
+    taken: AtomicUsize,
+}
+
 struct Helper<'a> {
-    blocks: Vec<&'a [u64]>,
+    stretches: &'a Stretches<'a>,
+    /// With the index of each stretch.
+    put_off: Vec<(usize, Updates)>,
     launch: LaunchState,
     memory: Memory,
     timeline: Timeline,
@@ -151,7 +170,7 @@ unsafe impl Send for Helper<'_> {}
 impl Helper<'_> {
     /// None if the trial has failed.
     fn run(&mut self, loan: &Loan, settings: &Settings, has_failed: &Arc<AtomicBool>) -> Option<()> {
-        let Self { blocks, launch, memory, timeline } = self;
+        let Self { stretches, put_off, launch, memory, timeline } = self;
         let program = Arc::clone(&launch.record.program);
         let mut environment = Environment {
             settings: &Settings { deadline_ms: None, ..settings.clone() },
@@ -165,16 +184,21 @@ impl Helper<'_> {
             steps_alone: 0,
         };
         let mut cluster = environment.spares.take(&program, launch);
-        for &index in blocks.iter().copied().flatten() {
-            cluster.start(index, &program, launch, &mut environment);
-            let mut pauses = (0..MOST_TURNS)
-                .take_while(|_| !has_failed.load(Relaxed))
-                .map(|_| cluster.take_turn(&program, launch, &mut environment));
-            (pauses.find(|&pause| pause != Pause::Busy)? == Pause::Finished).then_some(())?;
+        while let stretch = stretches.taken.fetch_add(1, Relaxed)
+            && let Some(&blocks) = stretches.all.get(stretch)
+        {
+            for &index in blocks {
+                cluster.start(index, &program, launch, &mut environment);
+                let mut pauses = (0..MOST_TURNS)
+                    .take_while(|_| !has_failed.load(Relaxed))
+                    .map(|_| cluster.take_turn(&program, launch, &mut environment));
+                (pauses.find(|&pause| pause != Pause::Busy)? == Pause::Finished).then_some(())?;
+            }
+            put_off.push((stretch, std::mem::take(&mut launch.put_off)));
         }
         // One core would not have run the kernel's first basic block again.
         let entry = &program.blocks[program.functions.last()?.entry as usize];
-        let again = cluster.blocks[0].warps.len() * (entry.ops.len() + 1) * usize::from(!blocks.is_empty());
+        let again = cluster.blocks[0].warps.len() * (entry.ops.len() + 1) * usize::from(!put_off.is_empty());
         launch.steps -= again as u64;
         loan.wind_up(memory, timeline);
         Some(())

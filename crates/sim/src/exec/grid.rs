@@ -15,6 +15,7 @@ use super::kin::Cleared;
 use super::policy::{BlockQueue, Policy};
 use super::schedule::Polls;
 use super::tracking::UnwrittenLoads;
+use super::updates::Updates;
 use super::watch::Watch;
 use crate::check::Findings;
 use crate::check::race::{
@@ -90,6 +91,7 @@ pub(super) struct LaunchState {
     pub(super) is_blind: bool,
     pub(super) is_undecided: bool,
     pub(super) is_helper: bool,
+    pub(super) put_off: Updates,
     pub(super) handlers: Handlers,
     pub(super) cleared: [Cleared; LEADS],
     pub(super) spans: Spans,
@@ -190,6 +192,7 @@ impl LaunchState {
             is_blind: environment.findings.is_blind,
             is_undecided: false,
             is_helper: false,
+            put_off: Updates::default(),
             stops_on_fault: environment.settings.on_fault == OnFault::Error,
             handlers: Handlers::choose(),
             cleared: Default::default(),
@@ -234,6 +237,7 @@ impl LaunchState {
             bounds: self.bounds.clone(),
             reach: self.reach.clone(),
             is_helper: true,
+            put_off: Updates::default(),
             spans: Spans::default(),
             gangs_from: if self.gangs_from == u64::MAX { u64::MAX } else { 0 },
             watch: Watch::ALL,

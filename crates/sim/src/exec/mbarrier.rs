@@ -119,7 +119,7 @@ fn apply(machine: &mut Machine<'_>, detail: &Detail, access: &Access, step: Mbar
                 waiting,
             );
             if is_complete {
-                let (block, flags) = (&machine.block.order, &machine.cluster.flags);
+                let (block, flags) = (&machine.block.order, &mut machine.cluster.flags);
                 machine.warp.order.read_flag(lane, flags, completed, (Scope::Cluster, 8), access.acquires, block);
                 copy::observe(machine, lane, arrived);
             } else {

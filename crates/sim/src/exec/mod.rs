@@ -42,6 +42,7 @@ mod tensor_product;
 mod texture;
 mod tracking;
 mod turn;
+mod updates;
 mod warp;
 mod warpgroup;
 mod watch;

@@ -169,7 +169,7 @@ impl RunningLaunch {
             let blocks = self.resident.iter_mut().flat_map(|cluster| &mut cluster.blocks);
             self.launch.order.trust_host(blocks.map(|block| &mut block.state.order));
         }
-        self.launch.order.end(environment.timeline);
+        self.launch.order.end(environment.timeline, stall.is_none());
         stall
     }
 

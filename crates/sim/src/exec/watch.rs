@@ -212,7 +212,7 @@ pub(super) fn check_lane(machine: &mut Machine<'_>, access: &Access, part: &Part
 
 #[cold]
 fn excuse_observed(
-    machine: &Machine<'_>,
+    machine: &mut Machine<'_>,
     access: &Access,
     part: &Part<'_>,
     lane: usize,
@@ -220,8 +220,10 @@ fn excuse_observed(
 ) {
     let address =
         flag_address(machine, part, lane).filter(|_| access.class.is_weak_write() && access.path == Path::Plain);
-    let observed =
-        address.and_then(|it| machine.order(part.target).observed_atomics(&machine.launch.order.flags, it, lane));
+    let (is_shared, block, warp) =
+        (matches!(part.target, Target::Shared(_)), &machine.block.order, &machine.warp.order);
+    let order = Order { timeline: machine.timeline, block, warp, is_shared, allocation: None };
+    let observed = address.and_then(|it| order.observed_atomics(&mut machine.launch.order.flags, it, lane));
     let Some(size) = observed else { return };
     conflicts.retain(|conflict| {
         let Witness::Thread(earlier) = &conflict.earlier else { return true };
@@ -373,8 +375,11 @@ pub(super) fn has_flags_in(machine: &Machine<'_>, target: Target) -> bool {
 pub(super) fn acquire(machine: &mut Machine<'_>, access: &Access, part: &Part<'_>, lane: usize) {
     let (Some(address), Some(scope)) = (flag_address(machine, part, lane), access.class.scope) else { return };
     let block = &machine.block.order;
-    let flags =
-        if matches!(part.target, Target::Shared(_)) { &machine.cluster.flags } else { &machine.launch.order.flags };
+    let flags = if matches!(part.target, Target::Shared(_)) {
+        &mut machine.cluster.flags
+    } else {
+        &mut machine.launch.order.flags
+    };
     let strength = (scope, access.class.size);
     if machine.warp.order.read_flag(lane, flags, address, strength, access.acquires, block) {
         machine.launch.order.has_read_flag = true;
@@ -398,18 +403,25 @@ pub(super) fn publish(machine: &mut Machine<'_>, access: &Access, part: &Part<'_
         true => (&mut machine.cluster.signals, &mut machine.cluster.flags),
         false => (&mut launch.signals, &mut launch.order.flags),
     };
+    let (view, first_lane) = (WarpAccess { lanes, ..view }, launch.first_lane);
+    if has_signals {
+        let order = Order { timeline: machine.timeline, block, warp, is_shared, allocation: None };
+        signals.write(base, (&view, lanes.iter_from(first_lane)), &order, &mut launch.signal_count);
+    }
     let observes = access.class.effect == Effect::Update && !access.is_reduction;
-    for lane in lanes.iter_from(launch.first_lane) {
+    let may_batch = !(is_shared || access.releases || machine.program.is_plain);
+    if !orders
+        || (may_batch
+            && warp
+                .write_batch((&view, first_lane, observes), (flags, base), (block, machine.timeline.now()))
+                .is_some())
+    {
+        return;
+    }
+    for lane in lanes.iter_from(first_lane) {
         let (address, time) = (base + part.start(lane) as u64, machine.timeline.now());
-        if has_signals {
-            launch.signal_count += 1;
-            let order = Order { timeline: machine.timeline, block, warp, is_shared, allocation: None };
-            signals.write((address, launch.signal_count), &view, lane, &order);
-        }
-        if orders {
-            let release = access.releases.then(|| warp.release(Lanes::only(lane), block, machine.timeline));
-            warp.write_flag((&view, lane, observes), (flags, address), release.as_ref(), (block, time));
-        }
+        let release = access.releases.then(|| warp.release(Lanes::only(lane), block, machine.timeline));
+        warp.write_flag((&view, lane, observes), (flags, address), release.as_ref(), (block, time));
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 
+use rustc_hash::FxHashSet;
+
 use super::{AllocId, Allocation, Bytes, Memory, MemoryKind, Store};
 use crate::Cells;
 use crate::check::race::{LaunchRecord, Order, Shadow, Timeline};
 
 /// A helper has an entry for each allocation that there has been.
 const MOST_ALLOCATIONS: usize = 1 << 18;
-
 pub(crate) struct Loan(Vec<Lent>);
 
 struct Lent {
@@ -100,18 +101,19 @@ impl Loan {
         self.0.iter().for_each(|lent| own.store_mut(lent.id).race.wind_up(timeline));
     }
 
-    /// False, with nothing changed, if some blocks may have raced.
+    /// False, with nothing changed, if some blocks may have raced, or touched a buffer whose atomics were put off in another way.
     pub(crate) fn collect(
         &self,
         memory: &mut Memory,
         timeline: &mut Timeline,
         mut helpers: Vec<(Memory, Timeline)>,
-        races: bool,
+        (races, updated): (bool, &FxHashSet<AllocId>),
     ) -> bool {
         for lent in self.0.iter().filter(|lent| !lent.is_frozen) {
             let own = races.then(|| (&mut memory.store_mut(lent.id).race, &*timeline));
             let theirs = helpers.iter_mut().map(|(memory, timeline)| (&mut memory.store_mut(lent.id).race, &*timeline));
-            if !Shadow::are_apart(theirs.chain(own).collect()) {
+            let all: Vec<_> = theirs.chain(own).collect();
+            if !if updated.contains(&lent.id) { Shadow::have_only_updated(&all) } else { Shadow::are_apart(all) } {
                 return false;
             }
         }

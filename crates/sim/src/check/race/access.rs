@@ -60,12 +60,24 @@ impl Offsets<'_> {
     #[inline(always)]
     pub(crate) fn of_size<'a>(&'a self, size: usize, scratch: &'a mut Row) -> Offsets<'a> {
         match *self {
-            Self::Halves { starts: [first, second], stride } if stride > size => {
-                let start = |lane| if lane < HALF { first } else { second } as u32;
-                *scratch = Row::from_fn(|lane| start(lane) + (lane % HALF) as u32 * stride as u32);
-                Offsets::Each { origin: (first as u64 >> 32 << 32) as usize, row: scratch }
+            Self::Halves { stride, .. } if stride > size => {
+                let (origin, row) = self.each(scratch);
+                Offsets::Each { origin, row }
             }
             same => same,
+        }
+    }
+
+    /// The parts of [`Self::Each`].
+    #[inline(always)]
+    pub(crate) fn each<'a>(&'a self, scratch: &'a mut Row) -> (usize, &'a Row) {
+        match *self {
+            Self::Halves { starts: [first, second], stride } => {
+                let start = |lane| if lane < HALF { first } else { second } as u32;
+                *scratch = Row::from_fn(|lane| start(lane) + (lane % HALF) as u32 * stride as u32);
+                ((first as u64 >> 32 << 32) as usize, scratch)
+            }
+            Self::Each { origin, row } => (origin, row),
         }
     }
 

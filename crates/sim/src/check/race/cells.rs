@@ -115,7 +115,7 @@ impl Newcomer<'_> {
 
 impl Cells {
     pub(super) fn new(length: usize) -> Self {
-        Self { length, shift: 4, lines: Lines::new(length.div_ceil(16)), ..Self::default() }
+        Self { length, shift: 4, lines: Lines::new(length.div_ceil(16), length), ..Self::default() }
     }
 
     #[inline(always)]
@@ -141,7 +141,7 @@ impl Cells {
         let parts = 1 << (self.shift - shift);
         self.shift = shift;
         let (count, old) = (self.count(), std::mem::take(&mut self.lines));
-        self.lines = Lines::new(count);
+        self.lines = Lines::new(count, self.length);
         for cell in old.used().flat_map(|(first, _)| first..first + LINE) {
             let mut records = old.get(cell);
             for part in (cell * parts..count.min((cell + 1) * parts)).filter(|_| old.get(cell) != [Record(0); 3]) {

@@ -1,16 +1,21 @@
 //! What launches, streams and the host hand each other through flags in memory, beyond the order of their streams.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Knowledge, LaunchRecord, Operation, Stamp, StreamClock};
+use super::order::MOST_BATCHES;
+use super::{Flags, Knowledge, LaunchRecord, Operation, Stamp, StreamClock};
 use crate::class::Scope;
 
 #[derive(Default)]
 pub(crate) struct Exchange {
-    /// By address.
-    offers: FxHashMap<u64, Offer>,
+    /// By address. Only [`Self::offers`] has it up to date.
+    stale: FxHashMap<u64, Offer>,
+    /// What has yet to be offered, and how many batches that has.
+    later: Vec<(Arc<LaunchRecord>, Flags)>,
+    batches: usize,
     /// The work that has made them.
     offered_by: StreamClock,
     /// For each stream: what its work has acquired up to each count, which later work knows too.
@@ -28,14 +33,32 @@ struct Offer {
 }
 
 impl Exchange {
-    /// Offers what a launch has released at an address, with device and with system scope.
-    pub(super) fn offer(&mut self, launch: &LaunchRecord, address: u64, size: u8, released: [&Knowledge; 2]) {
-        let offer = self.renew(&launch.operation, address, size);
-        if std::mem::replace(&mut offer.device, launch.device) != launch.device {
-            offer.for_device = offer.for_system.clone();
+    /// Offers what a launch has released.
+    pub(super) fn offer(&mut self, launch: &LaunchRecord, flags: &mut Flags) {
+        for (address, size, released) in flags.offers() {
+            let offer = self.renew(&launch.operation, address, size);
+            if std::mem::replace(&mut offer.device, launch.device) != launch.device {
+                offer.for_device = offer.for_system.clone();
+            }
+            offer.for_device.learn(&released[0].exported(&launch.operation));
+            offer.for_system.learn(&released[1].exported(&launch.operation));
         }
-        offer.for_device.learn(&released[0].exported(&launch.operation));
-        offer.for_system.learn(&released[1].exported(&launch.operation));
+    }
+
+    /// The same, once someone asks.
+    pub(super) fn offer_later(&mut self, launch: Arc<LaunchRecord>, flags: Flags) {
+        self.offered_by.advance(launch.operation.stamp);
+        self.batches += flags.batches();
+        self.later.push((launch, flags));
+        if self.batches > MOST_BATCHES {
+            self.offers();
+        }
+    }
+
+    fn offers(&mut self) -> &mut FxHashMap<u64, Offer> {
+        self.batches = 0;
+        std::mem::take(&mut self.later).into_iter().for_each(|(launch, mut flags)| self.offer(&launch, &mut flags));
+        &mut self.stale
     }
 
     /// A stream has written a flag, after all its earlier work.
@@ -52,13 +75,13 @@ impl Exchange {
         self.note_acquired(stamp, &known);
     }
 
-    pub(crate) fn offered_to_stream(&self, address: u64) -> Knowledge {
-        self.offers.get(&address).map(|offer| offer.for_device.clone()).unwrap_or_default()
+    pub(crate) fn offered_to_stream(&mut self, address: u64) -> Knowledge {
+        self.offers().get(&address).map(|offer| offer.for_device.clone()).unwrap_or_default()
     }
 
     fn renew(&mut self, operation: &Operation, address: u64, size: u8) -> &mut Offer {
         self.offered_by.advance(operation.stamp);
-        let offer = self.offers.entry(address).or_default();
+        let offer = self.offers().entry(address).or_default();
         if offer.size != size {
             *offer = Offer { size, ..Offer::default() };
         }
@@ -66,7 +89,7 @@ impl Exchange {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.offers.is_empty() && self.acquired.is_empty() && self.host.is_empty()
+        self.stale.is_empty() && self.later.is_empty() && self.acquired.is_empty() && self.host.is_empty()
     }
 
     /// False if work with this clock could learn nothing from any offer.
@@ -75,8 +98,8 @@ impl Exchange {
     }
 
     /// What a strong read finds, with the scope that a fence needs to acquire it.
-    pub(super) fn offered(&self, address: u64, size: u8, device: u32) -> Option<(Scope, &Knowledge)> {
-        let offer = self.offers.get(&address).filter(|offer| offer.size == size)?;
+    pub(super) fn offered(&mut self, address: u64, size: u8, device: u32) -> Option<(Scope, &Knowledge)> {
+        let offer = self.offers().get(&address).filter(|offer| offer.size == size)?;
         Some(if offer.device == device {
             (Scope::Device, &offer.for_device)
         } else {
@@ -85,8 +108,8 @@ impl Exchange {
     }
 
     /// The host cannot be told to have read a flag with another size, so any will do.
-    pub(crate) fn offered_to_host(&self, address: u64) -> Knowledge {
-        self.offers.get(&address).map(|offer| offer.for_system.clone()).unwrap_or_default()
+    pub(crate) fn offered_to_host(&mut self, address: u64) -> Knowledge {
+        self.offers().get(&address).map(|offer| offer.for_system.clone()).unwrap_or_default()
     }
 
     pub(super) fn note_acquired(&mut self, Stamp { stream, count }: Stamp, known: &Knowledge) {

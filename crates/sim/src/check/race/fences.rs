@@ -36,6 +36,11 @@ impl Fences {
         self.0.push(fence);
     }
 
+    /// The latest of all, if all these lanes have made it with at least that scope.
+    pub(super) fn last_of_all(&self, lanes: Lanes, scope: Scope) -> Option<&Fence> {
+        self.0.last().filter(|fence| !(lanes - fence.lanes).any() && fence.scope >= scope)
+    }
+
     /// Of at least that scope.
     #[inline(always)]
     pub(super) fn latest(&self, lane: usize, scope: Scope) -> Option<&Fence> {

@@ -18,8 +18,10 @@ use crate::lanes::HALF;
 pub(super) const LINE: usize = HALF;
 pub(super) const BAND: usize = 8 * LINE;
 
-/// These bound the lines that wait to be packed, the patterns, and the digests of lines that may become one.
+/// Lines are packed once so many wait for that, and the open ones take twice the buffer's bytes or this many.
 const MOST_RECENT: usize = 1 << 12;
+const MOST_OPEN_BYTES: usize = 8 << 20;
+/// These bound the patterns, and the digests of lines that may become one.
 const MOST_PATTERNS: usize = 1 << 14;
 const MOST_DIGESTS: usize = 1 << 16;
 
@@ -37,6 +39,7 @@ pub(super) type Plane = [u64; LINE];
 #[derive(Default)]
 pub(super) struct Lines {
     count: usize,
+    most_open_bytes: usize,
     /// Both are empty until the first record.
     bands: Vec<Head>,
     heads: Vec<Head>,
@@ -75,14 +78,24 @@ fn plus(record: u64, constant: u64) -> u64 {
 }
 
 impl Lines {
-    pub(super) fn new(cells: usize) -> Self {
-        Self { count: cells.div_ceil(LINE), ..Self::default() }
+    pub(super) fn new(cells: usize, length: usize) -> Self {
+        Self {
+            count: cells.div_ceil(LINE),
+            most_open_bytes: length.saturating_mul(2).min(MOST_OPEN_BYTES),
+            ..Self::default()
+        }
     }
 
     /// The first cell of each line that has any record.
     pub(super) fn used(&self) -> impl Iterator<Item = (usize, Head)> {
-        let lines = self.used_bands().flat_map(|(first, _)| first / LINE..(first + BAND) / LINE);
-        lines.map(|line| (line * LINE, self.peek(line))).filter(|(_, head)| head[0] | head[1] != 0)
+        self.used_bands().flat_map(|(first, _)| self.used_in(first))
+    }
+
+    /// The same within the band that starts at a cell.
+    #[inline(always)]
+    pub(super) fn used_in(&self, first: usize) -> impl Iterator<Item = (usize, Head)> {
+        let lines = (first / LINE..(first + BAND) / LINE).map(|line| (line * LINE, self.peek(line)));
+        lines.filter(|(_, head)| head[0] | head[1] != 0)
     }
 
     /// The same for bands. One that is not whole has a head that is not plain.
@@ -95,7 +108,7 @@ impl Lines {
     }
 
     #[inline(always)]
-    pub(super) fn peek(&self, line: usize) -> Head {
+    fn peek(&self, line: usize) -> Head {
         match self.bands.get(line * LINE / BAND) {
             Some(&[u64::MAX, _]) => self.heads[line],
             band => line_of(band.copied().unwrap_or_default(), line),
@@ -172,6 +185,12 @@ impl Lines {
         self.planes[plane].get(slot).unwrap_or(&[0; LINE])
     }
 
+    /// Of one cell of an open line.
+    #[inline(always)]
+    pub(super) fn records(&self, slot: usize, at: usize) -> [u64; 3] {
+        [self.plane(0, slot)[at], self.plane(1, slot)[at], self.plane(2, slot)[at]]
+    }
+
     #[inline(always)]
     pub(super) fn plane_mut(&mut self, plane: usize, slot: usize) -> &mut Plane {
         if self.planes[plane].len() <= slot {
@@ -194,7 +213,18 @@ impl Lines {
         planes
     }
 
+    /// As [`Self::absorb`], if both are whole.
+    pub(super) fn absorb_band(
+        &mut self,
+        (cell, theirs): (usize, Head),
+        constant: u64,
+        is_spent: impl Fn(u64) -> bool,
+    ) -> bool {
+        lay_over(&mut self.bands(cell..cell + BAND)[0], theirs, constant, is_spent)
+    }
+
     /// Lays the same line of other lines over this one, with a constant added. False if that would hide a record which is not spent.
+    #[inline(always)]
     pub(super) fn absorb(
         &mut self,
         cell: usize,
@@ -203,8 +233,7 @@ impl Lines {
         is_spent: impl Fn(u64) -> bool,
     ) -> bool {
         let own = self.head(cell);
-        if is_plain(theirs) && is_plain(*own) && (theirs[1] == 0 || is_spent(own[1])) {
-            *own = [0, 1].map(|it| if theirs[it] == 0 { own[it] } else { theirs[it] + constant });
+        if lay_over(own, theirs, constant, &is_spent) {
             return true;
         }
         let (own, theirs) = (*own, other.planes_of(theirs));
@@ -241,7 +270,8 @@ impl Lines {
 
     #[inline(never)]
     fn spread(&mut self, line: usize, head: Head) -> usize {
-        if self.recent.len() == MOST_RECENT
+        if self.recent.len() >= MOST_RECENT
+            && self.planes.iter().map(|plane| size_of_val(&**plane)).sum::<usize>() > self.most_open_bytes
             && let Some(oldest) = self.recent.pop_front()
             && let Some(packed) = self.packed(self.planes_of(self.heads[oldest]))
         {
@@ -289,6 +319,16 @@ impl Lines {
     }
 }
 
+/// The fast path of [`Lines::absorb`], for heads that are both plain.
+#[inline(always)]
+fn lay_over(own: &mut Head, theirs: Head, constant: u64, is_spent: impl Fn(u64) -> bool) -> bool {
+    let fits = is_plain(theirs) && is_plain(*own) && (theirs[1] == 0 || is_spent(own[1]));
+    for (own, theirs) in own.iter_mut().zip(theirs).filter(|&(_, theirs)| fits && theirs != 0) {
+        *own = theirs + constant;
+    }
+    fits
+}
+
 #[inline(always)]
 fn is_used(plane: &Plane) -> bool {
     plane.iter().fold(0, |all, record| all | record) != 0
@@ -305,7 +345,7 @@ mod tests {
     #[test]
     fn every_cell_keeps_its_records_and_regular_ones_take_little_room() {
         const CELLS: usize = 8 * MOST_RECENT * LINE;
-        let (mut lines, mut plain, mut state) = (Lines::new(CELLS), vec![[Record(0); 3]; CELLS], 1_u64);
+        let (mut lines, mut plain, mut state) = (Lines::new(CELLS, 0), vec![[Record(0); 3]; CELLS], 1_u64);
         let record =
             |time: usize, site: usize, thread: usize| Record((time as u64 + 1) << 32 | (site << 11 | thread) as u64);
         // Three bytes for each thread, then a half-warp for each line.

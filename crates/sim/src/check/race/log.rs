@@ -2,6 +2,8 @@
 //!
 //! Most are never looked at again: a buffer that a launch only reads, or a tile between two barriers.
 
+use std::ops::Range;
+
 use super::record::Record;
 use super::{Offsets, Timeline, WarpAccess};
 use crate::lanes::{Lanes, Row, opaque};
@@ -19,6 +21,8 @@ pub(super) struct Log {
     listed: Vec<u32>,
     /// The pattern last used by each site, roughly.
     recent: [u32; 8],
+    /// Holds the bytes of all the accesses that were left out of cells.
+    beside_cells: Option<Range<usize>>,
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +84,21 @@ impl Log {
         self.entries.push(Entry { record, barrier, lanes: access.lanes, base, rest });
     }
 
+    pub(super) fn push_beside_cells(&mut self, access: &WarpAccess<'_>, record: Record, barrier: u32) {
+        self.push(access, record, barrier, 0);
+        for bytes in access.lanes.iter().map(|lane| access.bytes(lane)) {
+            let hull = self.beside_cells.get_or_insert(bytes.clone());
+            *hull = hull.start.min(bytes.start)..hull.end.max(bytes.end);
+        }
+    }
+
+    /// False if the cells of these bytes lack nothing from a time on.
+    #[inline(always)]
+    pub(super) fn is_beside(&self, bytes: Range<usize>, time: u32) -> bool {
+        self.beside_cells.as_ref().is_some_and(|hull| hull.start < bytes.end && bytes.start < hull.end)
+            && self.entries.last().is_some_and(|last| last.record.time() >= time)
+    }
+
     #[inline(always)]
     pub(super) fn bytes(&self) -> usize {
         size_of_val(&*self.entries) + size_of_val(&*self.patterns) + size_of_val(&*self.listed)
@@ -101,6 +120,7 @@ impl Log {
         if self.entries.is_empty() {
             self.patterns.clear();
             self.listed.clear();
+            self.beside_cells = None;
         }
     }
 

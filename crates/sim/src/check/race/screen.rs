@@ -7,10 +7,11 @@ use std::ops::Range;
 
 use super::cells::Cells;
 use super::lines::{self, BAND, Head, LINE};
+use super::log::Log;
 use super::record::Record;
 use super::{Offsets, Order, WarpAccess};
 use crate::class::Class;
-use crate::lanes::{HALF, Lanes, WARP_SIZE, opaque};
+use crate::lanes::{HALF, Lanes, Row, WARP_SIZE, opaque};
 use crate::program::Site;
 
 /// Times, each as the least record of that time.
@@ -51,10 +52,15 @@ impl Screen {
     /// Returns the lanes that it leaves. Of a weak store it takes only lanes before the first that it leaves, so that they
     /// still write in order.
     #[inline(always)]
-    pub(super) fn run(&self, cells: &mut Cells, access: &WarpAccess<'_>, order: &Order<'_>) -> Lanes {
+    pub(super) fn run(
+        &self,
+        (cells, log): (&mut Cells, &mut Log),
+        access: &WarpAccess<'_>,
+        order: &Order<'_>,
+    ) -> Lanes {
         let (mut lane, is_write) = (0, access.class.writes());
         let (Offsets::Halves { starts, stride: stride @ 1.. }, None) = (*access.offsets, access.class.scope) else {
-            return self.take_cells(cells, access, access.lanes, order);
+            return self.take_cells((cells, log), access, access.lanes, order);
         };
         let seam = if starts[1] == starts[0] + HALF * stride { WARP_SIZE } else { HALF };
         while lane < WARP_SIZE {
@@ -64,7 +70,7 @@ impl Screen {
                 && (self.take_line(cells, start, lane, is_write)
                     || (!is_write && self.read_told_line(cells, start, lane, order)));
             if !(is_taken || self.take_span(cells, start, (lane, count), is_write)) {
-                return self.take_cells(cells, access, Lanes(u32::MAX << lane), order);
+                return self.take_cells((cells, log), access, Lanes(u32::MAX << lane), order);
             }
             lane += count;
         }
@@ -168,49 +174,83 @@ impl Screen {
     }
 
     #[inline(never)]
-    fn take_cells(&self, cells: &mut Cells, access: &WarpAccess<'_>, lanes: Lanes, order: &Order<'_>) -> Lanes {
-        let (shift, offsets) = (cells.shift, *access.offsets);
+    fn take_cells(
+        &self,
+        (cells, log): (&mut Cells, &mut Log),
+        access: &WarpAccess<'_>,
+        lanes: Lanes,
+        order: &Order<'_>,
+    ) -> Lanes {
+        let (mut row, shift) = (Row::ZERO, cells.shift);
+        let (origin, row) = access.offsets.each(&mut row);
+        let cell_of = |lane: usize| (origin + row[lane] as usize) >> shift;
         if access.class.is_weak_write() {
-            let left = lanes.iter().find(|&lane| !self.overwrite(cells, offsets.start(lane) >> shift, lane));
-            return left.map_or(Lanes::NONE, |lane| lanes & Lanes(u32::MAX << lane));
+            for lane in lanes.iter() {
+                if !self.overwrite(cells, cell_of(lane), lane) {
+                    return lanes & Lanes(u32::MAX << lane);
+                }
+            }
+            return Lanes::NONE;
         }
         let sites = &order.timeline.running().launch.program.sites;
-        lanes.filter(|lane| !self.add(cells, (offsets.start(lane) >> shift, lane), access.class, sites))
+        let mut logged = Lanes::NONE;
+        let left = lanes.filter(
+            #[inline(always)]
+            |lane| !self.add(cells, (cell_of(lane), lane), (access.class, sites), &mut logged),
+        );
+        if logged.any() {
+            let access = WarpAccess { offsets: &Offsets::Each { origin, row }, lanes: logged, ..*access };
+            log.push_beside_cells(&access, self.record, order.block.barrier);
+        }
+        left
     }
 
     #[inline(always)]
     fn overwrite(&self, cells: &mut Cells, cell: usize, lane: usize) -> bool {
         let (slot, at) = (cells.lines.open(cell), cell % LINE);
-        if Record(cells.lines.plane(1, slot)[at]).is_crowd() {
-            cells.join_crowd(cell, None, Record(self.horizon).time());
+        let [write, mut first, mut second] = cells.lines.records(slot, at);
+        if write.max(first).max(second) >= self.ordered_before {
+            if Record(first).is_crowd() {
+                cells.join_crowd(cell, None, Record(self.horizon).time());
+                [_, first, second] = cells.lines.records(slot, at);
+            }
+            if !self.is_clear([write, first, second], lane, true) {
+                return false;
+            }
         }
-        let lines = &mut cells.lines;
-        let precedes = |plane| {
-            lines.plane(plane, slot)[at] < self.ordered_before || self.precedes(lines.plane(plane, slot)[at], lane)
-        };
-        let is_clear = precedes(0) && precedes(1) && precedes(2);
-        if is_clear {
-            lines.plane_mut(0, slot)[at] = self.record.0 + lane as u64;
-        }
-        is_clear
+        cells.lines.plane_mut(0, slot)[at] = self.record.0 + lane as u64;
+        true
     }
 
     /// For a read or a strong write, if no more than one of the cell's two others must be kept beside it.
+    ///
+    /// If both must, and are like it and of two other lanes of its warp, it is only `logged`. No test here can find an access to be
+    /// after those two that is not after this one, and the whole rule first empties the log.
     #[inline(always)]
-    fn add(&self, cells: &mut Cells, (cell, lane): (usize, usize), class: Class, sites: &[Site]) -> bool {
+    fn add(
+        &self,
+        cells: &mut Cells,
+        (cell, lane): (usize, usize),
+        (class, sites): (Class, &[Site]),
+        logged: &mut Lanes,
+    ) -> bool {
         let (slot, at) = (cells.lines.open(cell), cell % LINE);
-        let write = cells.lines.plane(0, slot)[at];
+        let [write, first, second] = cells.lines.records(slot, at);
         if !(write < self.ordered_before || self.precedes(write, lane)) {
             return false;
         }
+        if first.max(second) < self.horizon {
+            cells.lines.plane_mut(1, slot)[at] = self.record.0 + lane as u64;
+            return true;
+        }
         // Accesses of one class do not race if they only read, or are of one block.
         let new = (!class.writes() || self.turn_start == 0).then(|| (Record(self.record.0 + lane as u64), class));
-        if Record(cells.lines.plane(1, slot)[at]).is_crowd()
+        if Record(first).is_crowd()
             && let Some(is_in) = cells.join_crowd(cell, new, Record(self.horizon).time())
         {
             return is_in;
         }
-        let (lines, mut kept) = (&mut cells.lines, 0);
+        let (lines, mut kept, mut are_like) = (&mut cells.lines, 0, true);
         let [first, second] = [lines.plane(1, slot)[at], lines.plane(2, slot)[at]];
         for old in [first, second] {
             if old < self.horizon {
@@ -224,8 +264,18 @@ impl Screen {
             match (is_like, self.precedes(old, lane)) {
                 (true, true) => {}
                 (false, false) => return false,
-                _ if kept != 0 => return false,
-                _ => kept = old,
+                _ if kept != 0 => {
+                    let is_of_warp =
+                        |old: u64| old >= self.turn_start && (old ^ self.record.0) & Record::THREAD_BITS < 32;
+                    let is_logged = are_like
+                        && is_like
+                        && is_of_warp(old)
+                        && is_of_warp(kept)
+                        && Record(old).lane() != Record(kept).lane();
+                    *logged |= Lanes(u32::from(is_logged) << lane);
+                    return is_logged;
+                }
+                _ => (kept, are_like) = (old, is_like),
             }
         }
         lines.plane_mut(1, slot)[at] = self.record.0 + lane as u64;

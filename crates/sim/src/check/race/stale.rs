@@ -13,6 +13,7 @@ impl Shadow {
         if !order.is_shared && !self.has_written {
             return Lanes::NONE;
         }
+        self.move_log_to_cells(order.owners_start(), order.timeline, order.is_private());
         let (since, fenced) = (order.owners_start(), path.is_product().then(|| order.fenced_for_block()));
         let counts = |old| !fenced.as_ref().is_some_and(|is_fenced| is_fenced(old));
         let may_be_written = |cell| self.cells.may_be_written(cell, since, counts);
@@ -65,6 +66,7 @@ impl Shadow {
     /// What a lane that frees the whole buffer races with, one for each place.
     pub(crate) fn rivals_of_free(&mut self, lane: usize, order: &Order<'_>) -> Vec<Conflict> {
         self.enter(Class { effect: Effect::Write, scope: None, size: 1 }, order);
+        self.complete_cells(0..self.cells.length, order);
         let mut conflicts: Vec<Conflict> = Vec::new();
         for cell in 0..self.cells.count() {
             self.cells.visit(

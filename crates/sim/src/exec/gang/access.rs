@@ -87,6 +87,9 @@ pub(super) fn store<const SIZE: usize>(gang: &mut Gang<'_>, op: &Op, simd: Simd)
 #[inline(always)]
 pub(super) fn sum(gang: &mut Gang<'_>, op: &Op, _: Simd) {
     let Action::Atomic(access, ..) = &gang.program.detail(op.detail).action else { return };
+    if gang.launch.is_helper && access.window.is_none() {
+        return gang.run_each(gang.chosen, op);
+    }
     write(
         gang,
         (access, op),

@@ -1,16 +1,41 @@
 //! What strong writes release and strong reads acquire, within a launch and between it and other work.
 
+use std::rc::Rc;
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{BlockOrder, LaneOrder, Order, WarpOrder};
 use crate::address::AllocId;
+use crate::check::race::knowledge::Release;
 use crate::check::race::record::Record;
 use crate::check::race::{Descent, Knowledge, StreamClock, Timeline, WarpAccess};
 use crate::class::{Class, Effect, Scope};
+use crate::lanes::{LaneIter, Row, WARP_SIZE};
 
-/// What strong writes have released, by address (PTX ISA, "Release and Acquire Patterns"), and the starts of the buffers that have any.
+/// No more batches than this wait in a launch, or in all the launches that have ended.
+pub(in crate::check::race) const MOST_BATCHES: usize = 1 << 17;
+
+/// What strong writes have released (PTX ISA, "Release and Acquire Patterns").
 #[derive(Default)]
-pub(crate) struct Flags(FxHashMap<u64, Flag>, FxHashSet<u64>);
+pub(crate) struct Flags {
+    /// Only [`Self::by_address`] has it up to date.
+    stale: FxHashMap<u64, Flag>,
+    batches: Vec<Batch>,
+    /// The starts of the buffers that have any.
+    buffers: FxHashSet<u64>,
+}
+
+/// A warp's atomics after one fence. They are sorted by address only if someone asks, as mostly nobody does of counters.
+struct Batch {
+    release: Rc<Release>,
+    class: Class,
+    /// Lane 0's.
+    observer: Option<Record>,
+    lanes: LaneIter,
+    origin: u64,
+    offsets: [u32; WARP_SIZE],
+}
 
 #[derive(Clone, Default)]
 struct Flag {
@@ -43,29 +68,84 @@ impl ByBlock {
     }
 }
 
+impl Flag {
+    /// Whether a write ends what has been released through it.
+    #[inline(always)]
+    fn is_ended_by(&self, class: Class, writer: (u64, u32)) -> bool {
+        self.size != class.size || (class.effect != Effect::Update && self.sole_writer != Some(writer))
+    }
+
+    /// For a write that carries something.
+    #[inline(always)]
+    fn renew(&mut self, class: Class, writer: (u64, u32), observer: Option<Record>) {
+        if self.is_ended_by(class, writer) {
+            *self = Self { size: class.size, sole_writer: Some(writer), ..Self::default() };
+        }
+        (self.sole_writer, self.observer) = (self.sole_writer.filter(|&sole| sole == writer), observer);
+    }
+}
+
 impl Flags {
     #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.stale.is_empty() && self.batches.is_empty()
     }
 
     pub(crate) fn clear(&mut self) {
-        self.0.clear();
-        self.1.clear();
+        self.stale.clear();
+        self.batches.clear();
+        self.buffers.clear();
     }
 
     pub(crate) fn has_any_in(&self, buffer: u64) -> bool {
-        self.1.contains(&buffer)
+        self.buffers.contains(&buffer)
     }
 
     /// Offers at one address what has been released at another.
     pub(crate) fn forward(&mut self, from: u64, to: u64) {
-        self.0.extend(self.0.get(&from).cloned().map(|flag| (to, flag)));
+        let flags = self.by_address();
+        flags.extend(flags.get(&from).cloned().map(|flag| (to, flag)));
     }
 
     /// After a weak write, whoever reads the address learns nothing.
     pub(crate) fn overwrite(&mut self, address: u64) {
-        self.0.remove(&address);
+        self.by_address().remove(&address);
+    }
+
+    pub(in crate::check::race) fn batches(&self) -> usize {
+        self.batches.len()
+    }
+
+    /// Each address that has something for the whole device: with its size, that, and what it has for the system.
+    pub(in crate::check::race) fn offers(&mut self) -> impl Iterator<Item = (u64, u8, [&Knowledge; 2])> {
+        let flags = self.by_address().iter().filter(|(_, flag)| !flag.for_device.is_empty());
+        flags.map(|(&address, flag)| (address, flag.size, [&flag.for_device, &flag.for_system]))
+    }
+
+    #[inline(always)]
+    fn by_address(&mut self) -> &mut FxHashMap<u64, Flag> {
+        if !self.batches.is_empty() {
+            self.sort_batches();
+        }
+        &mut self.stale
+    }
+
+    #[inline(never)]
+    fn sort_batches(&mut self) {
+        for Batch { release, class, observer, lanes, origin, offsets } in self.batches.drain(..) {
+            for lane in lanes {
+                let flag = self.stale.entry(origin + u64::from(offsets[lane])).or_default();
+                flag.renew(
+                    class,
+                    (release.block, release.warp * 32 + lane as u32),
+                    observer.map(|it| it.in_lane(lane)),
+                );
+                flag.for_device.learn_of_lane(&release, lane);
+                if class.scope >= Some(Scope::System) {
+                    flag.for_system.learn_of_lane(&release, lane);
+                }
+            }
+        }
     }
 }
 
@@ -120,10 +200,11 @@ impl LaunchOrder {
         self.has_news = exchange.has_news_for(clock) || !self.from_host.is_empty();
     }
 
-    pub(crate) fn end(&self, timeline: &mut Timeline) {
-        let launch = std::sync::Arc::clone(&timeline.running().launch);
-        for (&address, flag) in self.flags.0.iter().filter(|(_, flag)| !flag.for_device.is_empty()) {
-            timeline.exchange.offer(&launch, address, flag.size, [&flag.for_device, &flag.for_system]);
+    pub(crate) fn end(&mut self, timeline: &mut Timeline, is_for_good: bool) {
+        let launch = Arc::clone(&timeline.running().launch);
+        match is_for_good && self.flags.batches() > 0 {
+            true => timeline.exchange.offer_later(Arc::clone(&launch), std::mem::take(&mut self.flags)),
+            false => timeline.exchange.offer(&launch, &mut self.flags),
         }
         timeline.exchange.note_acquired(launch.operation.stamp, &self.seen);
         timeline.flag_orders += u64::from(timeline.was_told.take() && self.has_read_flag);
@@ -133,12 +214,13 @@ impl LaunchOrder {
     pub(crate) fn read_news(
         &mut self,
         (warp, lane): (&mut WarpOrder, usize),
-        timeline: &Timeline,
+        timeline: &mut Timeline,
         (address, is_on_host): (u64, bool),
         (scope, size): (Scope, u8),
         acquires: bool,
     ) {
-        let offered = timeline.exchange.offered(address, size, timeline.running().launch.device);
+        let device = timeline.running().launch.device;
+        let offered = timeline.exchange.offered(address, size, device);
         let stored = self.host_stores.iter().find(|store| store.address == address);
         let from_host = stored.map_or(&self.from_host, |store| &store.released);
         for (needed, offer) in offered.into_iter().chain(is_on_host.then_some((Scope::System, from_host))) {
@@ -157,13 +239,13 @@ impl WarpOrder {
     pub(crate) fn read_flag(
         &mut self,
         lane: usize,
-        flags: &Flags,
+        flags: &mut Flags,
         address: u64,
         (scope, size): (Scope, u8),
         acquires: bool,
         block: &BlockOrder,
     ) -> bool {
-        let Some(flag) = flags.0.get(&address).filter(|flag| flag.size == size) else { return false };
+        let Some(flag) = flags.by_address().get(&address).filter(|flag| flag.size == size) else { return false };
         self.has_seen_more |= !acquires;
         let cluster = block.cluster.filter(|_| scope >= Scope::Cluster).and_then(|it| flag.for_block.get(!it));
         let offers =
@@ -204,8 +286,36 @@ impl WarpOrder {
     /// Whether a strong write of the lane carries anything though it releases nothing itself.
     #[inline(always)]
     fn is_fenced(&self, lane: usize, block: &BlockOrder) -> bool {
-        self.fences.latest(lane, Scope::Block).is_some()
-            || !(self.relay.fenced[0].is_empty() && block.relay.fenced[0].is_empty())
+        self.fences.latest(lane, Scope::Block).is_some() || self.is_relayed(block)
+    }
+
+    #[inline(always)]
+    fn is_relayed(&self, block: &BlockOrder) -> bool {
+        !(self.relay.fenced[0].is_empty() && block.relay.fenced[0].is_empty())
+    }
+
+    /// The fast path of [`Self::write_flag`], for atomics in a buffer that carry one fence to the whole device, and nothing else.
+    pub(crate) fn write_batch(
+        &self,
+        (access, first_lane, observes): (&WarpAccess<'_>, u32, bool),
+        (flags, buffer): (&mut Flags, u64),
+        (block, time): (&BlockOrder, u32),
+    ) -> Option<()> {
+        let (class, lanes) = (access.class, access.lanes);
+        let scope = class.scope.filter(|&scope| scope >= Scope::Device && class.effect == Effect::Update)?;
+        let has_more = block.cluster.is_some() || block.has_narrow_scopes || self.is_relayed(block);
+        let release =
+            Rc::clone(&self.fences.last_of_all(lanes, scope).filter(|_| !has_more && lanes.count() > 1)?.release);
+        let mut scratch = Row::ZERO;
+        let (origin, &Row(offsets)) = access.offsets.each(&mut scratch);
+        let origin = buffer + origin as u64;
+        let observer = observes.then(|| Record::new(time, access.site, class, self.first_thread));
+        if flags.batches() == MOST_BATCHES {
+            flags.sort_batches();
+        }
+        flags.buffers.insert(buffer);
+        flags.batches.push(Batch { release, class, observer, lanes: lanes.iter_from(first_lane), origin, offsets });
+        Some(())
     }
 
     /// A strong write. An atomic continues what others released, and a store ends that. `observes` says that it reads too.
@@ -217,28 +327,24 @@ impl WarpOrder {
         release: Option<&Knowledge>,
         (block, time): (&BlockOrder, u32),
     ) {
-        let (Class { effect, scope, size }, thread) = (access.class, self.first_thread + lane as u32);
-        let (writer, continues) = (Some((block.index, thread)), effect == Effect::Update);
-        let is_over = |flag: &Flag| flag.size != size || (!continues && flag.sole_writer != writer);
+        let (class @ Class { scope, .. }, thread) = (access.class, self.first_thread + lane as u32);
+        let writer = (block.index, thread);
         let observer =
-            (observes && scope >= Some(Scope::Device)).then(|| Record::new(time, access.site, access.class, thread));
+            (observes && scope >= Some(Scope::Device)).then(|| Record::new(time, access.site, class, thread));
         if release.is_none() && !self.is_fenced(lane, block) {
-            match flags.0.get_mut(&address) {
-                Some(flag) if is_over(flag) => flags.overwrite(address),
+            match flags.by_address().get_mut(&address) {
+                Some(flag) if flag.is_ended_by(class, writer) => flags.overwrite(address),
                 Some(flag) => flag.observer = observer,
                 None => {}
             }
             return;
         }
-        let fresh = || Flag { size, sole_writer: writer, ..Flag::default() };
-        let flag = flags.0.entry(address).or_insert_with(|| {
-            flags.1.insert(address - access.bytes(lane).start as u64);
-            fresh()
+        flags.by_address();
+        let flag = flags.stale.entry(address).or_insert_with(|| {
+            flags.buffers.insert(address - access.bytes(lane).start as u64);
+            Flag::default()
         });
-        if is_over(flag) {
-            *flag = fresh();
-        }
-        (flag.sole_writer, flag.observer) = (flag.sole_writer.filter(|&sole| Some(sole) == writer), observer);
+        flag.renew(class, writer, observer);
         if let Some(cluster) = block.cluster.filter(|_| scope >= Some(Scope::Cluster)) {
             self.carry(flag.for_block.entry(!cluster), (lane, Scope::Cluster), release, block);
         }
@@ -257,8 +363,8 @@ impl WarpOrder {
 impl Order<'_> {
     /// The size of the atomics at an address that are all before `lane`, since it is after one that observed them. PTX ISA,
     /// "Causality Order". This is how the last block may clear the counter that it took its ticket from.
-    pub(crate) fn observed_atomics(&self, flags: &Flags, address: u64, lane: usize) -> Option<u8> {
-        let flag = flags.0.get(&address)?;
+    pub(crate) fn observed_atomics(&self, flags: &mut Flags, address: u64, lane: usize) -> Option<u8> {
+        let flag = flags.by_address().get(&address)?;
         self.precedes(flag.observer?, lane).then_some(flag.size)
     }
 }

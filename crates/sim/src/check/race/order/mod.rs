@@ -10,6 +10,7 @@ use std::cell::Cell;
 
 use rustc_hash::FxHashMap;
 
+pub(super) use self::flags::MOST_BATCHES;
 pub(crate) use self::flags::{Flags, HostStore, LaunchOrder};
 pub(crate) use self::view::Order;
 use super::fences::{Fence, Fences};

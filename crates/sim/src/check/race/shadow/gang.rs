@@ -18,7 +18,22 @@ impl Shadow {
         order: &Order<'a>,
         order_of: impl Fn(usize) -> &'a WarpOrder,
     ) -> Warps {
-        self.enter(class, order);
+        self.enter_at(class, (spread.warps - spread.in_halves).any().then_some(site), order);
+        if matches!(self.phase, Phase::Scattering(_)) {
+            let scatter = &mut self.scatter;
+            let taken = simd.run(
+                #[inline(always)]
+                move |_| {
+                    spread.take_while(
+                        #[inline(always)]
+                        |_, offsets, lanes| scatter.take(&WarpAccess { offsets, lanes, site, class }),
+                    )
+                },
+            );
+            if taken != spread.warps {
+                self.turn_exact(order);
+            }
+        }
         let first = Record::new(order.timeline.now(), site, class, order.warp.first_thread);
         let record_of = move |index: usize| Record(first.0 + (index * WARP_SIZE) as u64);
         match self.phase {
@@ -28,13 +43,14 @@ impl Shadow {
                 if family != 0 || 1 << self.cells.shift != class.size {
                     return Warps::NONE;
                 }
-                let (screen, cells) = (self.screen_for(record_of(spread.warps.first()), order), &mut self.cells);
+                let (screen, cells, log) =
+                    (self.screen_for(record_of(spread.warps.first()), order), &mut self.cells, &mut self.log);
                 if let Some(bytes) = spread.run().filter(|_| class.scope.is_none())
                     && screen.take_run(cells, bytes, class.writes())
                 {
                     return spread.warps;
                 }
-                return simd.run(
+                let taken = simd.run(
                     #[inline(always)]
                     move |_| {
                         spread.take_while(
@@ -44,12 +60,14 @@ impl Shadow {
                                 screen.take_lines(cells, offsets, class) || {
                                     let order = Order { warp: order_of(index), ..*order };
                                     let screen = Screen { synced: Record::first_at(order.warp.synced), ..screen };
-                                    !screen.run(cells, &WarpAccess { offsets, lanes, site, class }, &order).any()
+                                    !screen.run((cells, log), &WarpAccess { offsets, lanes, site, class }, &order).any()
                                 }
                             },
                         )
                     },
                 );
+                self.bound_log(order.timeline, order.is_private());
+                return taken;
             }
             Phase::Sweeping => self.footprint_for((site, family), order.timeline).add_all(simd, spread),
             _ => {

@@ -1,21 +1,23 @@
-//! Puts together the shadows that the helpers of one launch have kept of a buffer. Their accesses of it are all weak.
+//! Puts together the shadows that the helpers of one launch have kept of a buffer.
 
 use std::iter::repeat;
 
 use super::{Cells, Newcomer, Order, Phase, Record, Shadow, Timeline, WarpAccess};
-use crate::check::race::lines::{self, Head, LINE};
+use crate::check::race::lines::{self, BAND, Head, LINE};
 use crate::class::Class;
 
 impl Shadow {
     /// Whether only the running launch's own blocks could race with it here. If it is frozen, they will not write it, and
     /// their reads leave only footprints from now on.
     pub(crate) fn may_lend(&mut self, is_frozen: bool, order: &Order<'_>) -> bool {
-        self.enter(Class::default(), order);
+        if order.window() != self.window || !matches!(self.phase, Phase::Updating(_)) {
+            self.enter(Class::default(), order);
+        }
         if is_frozen && self.sweep_at != usize::MAX {
             self.relieve_log(order.timeline, false);
         }
         match is_frozen {
-            true => self.phase != Phase::Exact,
+            true => matches!(self.phase, Phase::Reading | Phase::Sweeping),
             false => !self.has_rival_launch && self.needs_whole_rule == [false; 2],
         }
     }
@@ -26,9 +28,17 @@ impl Shadow {
     }
 
     pub(crate) fn wind_up(&mut self, timeline: &Timeline) {
-        if self.has_written {
+        if self.has_written && !matches!(self.phase, Phase::Updating(_)) {
             self.move_log_to_cells(0, timeline, false);
         }
+    }
+
+    /// Whether all their accesses in the running launch are atomics of one class, which are still in their logs.
+    pub(crate) fn have_only_updated(all: &[(&mut Self, &Timeline)]) -> bool {
+        let mut touched =
+            all.iter().map(|(shadow, _)| shadow).filter(|shadow| shadow.phase != Phase::Untouched).peekable();
+        let first = touched.peek().map(|shadow| shadow.phase).filter(|phase| matches!(phase, Phase::Updating(_)));
+        touched.all(|shadow| Some(shadow.phase) == first && shadow.irregular_lines() == 0)
     }
 
     /// Whether none of them has touched in the running launch what another has written.
@@ -42,9 +52,19 @@ impl Shadow {
         }
         let size = all.iter().map(|(shadow, _)| 1 << shadow.cells.shift).min().unwrap_or(1);
         all.iter_mut().for_each(|(shadow, _)| shadow.cells.fit(size));
-        let mut claimed = vec![[0_u16; 2]; all[0].0.cells.count().div_ceil(LINE)];
+        let count = all[0].0.cells.count();
+        let (mut users, mut claimed) = (vec![0_u8; count.div_ceil(BAND)], vec![[0_u16; 2]; count.div_ceil(LINE)]);
+        for (shadow, timeline) in &all {
+            let bands = shadow
+                .cells
+                .lines
+                .used_bands()
+                .filter(|(_, head)| Record(head[0].max(head[1])).time() >= timeline.running().start);
+            bands.for_each(|(first, _)| users[first / BAND] += 1);
+        }
         all.iter().all(|(shadow, timeline)| {
-            shadow.cells.lines.used().all(|(first, head)| {
+            let contested = shadow.cells.lines.used_bands().filter(|(first, _)| users[first / BAND] > 1);
+            contested.flat_map(|(first, _)| shadow.cells.lines.used_in(first)).all(|(first, head)| {
                 let (line, [touched, written]) =
                     (first / LINE, claims(&shadow.cells, first, head, timeline.running().start));
                 let [others_touched, others_written] = claimed[line];
@@ -64,7 +84,13 @@ impl Shadow {
         let is_spent = |old: u64| Record(old).time() < horizon || (follows(Record(old)) && !Record(old).writes());
         self.cells.fit(1 << other.cells.shift);
         other.cells.fit(1 << self.cells.shift);
-        for (first, head) in other.cells.lines.used() {
+        let left: Vec<_> = other
+            .cells
+            .lines
+            .used_bands()
+            .filter(|&band| !self.cells.lines.absorb_band(band, Record::first_at(delay), is_spent))
+            .collect();
+        for (first, head) in left.into_iter().flat_map(|(first, _)| other.cells.lines.used_in(first)) {
             if self.cells.lines.absorb(first, (&other.cells.lines, head), Record::first_at(delay), is_spent) {
                 continue;
             }

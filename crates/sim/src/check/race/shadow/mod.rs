@@ -5,9 +5,12 @@
 
 mod gang;
 mod helpers;
+mod scatter;
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use self::scatter::Scatter;
 use super::cells::{Cells, Newcomer};
 use super::flight::Flights;
 use super::footprint::{Footprint, Shape};
@@ -67,6 +70,8 @@ enum Phase {
     Sweeping,
     /// Only accesses that are compatible with this strong write.
     Updating(Class),
+    /// Only weak writes of this class so far, to a block's own memory and each to other bytes.
+    Scattering(Class),
     Exact,
 }
 
@@ -81,6 +86,7 @@ pub(crate) struct Shadow {
     ordered_before: u32,
     log: Log,
     log_limit: usize,
+    scatter: Scatter,
     pub(super) cells: Cells,
     /// The latest launches that touched the buffer, and the latest that wrote it.
     pub(super) users: Latest,
@@ -159,9 +165,12 @@ impl Shadow {
     #[inline(always)]
     pub(crate) fn screen(&mut self, access: &WarpAccess<'_>, order: &Order<'_>) -> Lanes {
         let class = access.class;
-        self.enter(class, order);
+        self.enter_at(class, matches!(access.offsets, Offsets::Each { .. }).then_some(access.site), order);
         if self.needs_whole_rule[usize::from(class.writes())] {
             return access.lanes;
+        }
+        if matches!(self.phase, Phase::Scattering(_)) && !self.scatter.take(access) {
+            self.turn_exact(order);
         }
         match self.phase {
             Phase::Exact => return self.screen_exactly(access, order.record(access, 0), order),
@@ -211,7 +220,9 @@ impl Shadow {
         if 1 << self.cells.shift != access.class.size {
             return access.lanes;
         }
-        self.screen_for(record, order).run(&mut self.cells, access, order)
+        let left = self.screen_for(record, order).run((&mut self.cells, &mut self.log), access, order);
+        self.bound_log(order.timeline, order.is_private());
+        left
     }
 
     #[inline(always)]
@@ -260,6 +271,12 @@ impl Shadow {
     /// Brings the window and the phase up to date for an access.
     #[inline(always)]
     pub(super) fn enter(&mut self, class: Class, order: &Order<'_>) {
+        self.enter_at(class, None, order);
+    }
+
+    /// The same, given the site if the access is in no regular pattern.
+    #[inline(always)]
+    fn enter_at(&mut self, class: Class, site: Option<u32>, order: &Order<'_>) {
         let window = order.window();
         if window != self.window {
             self.open_window(window, order);
@@ -278,6 +295,14 @@ impl Shadow {
                 Phase::Updating(class)
             }
             Phase::Updating(first) if !class.conflicts(first, order.is_private()) => return,
+            Phase::Untouched
+                if class.is_weak_write()
+                    && order.is_private()
+                    && site.is_some_and(|site| self.scatter.begin(site, class, self.cells.length)) =>
+            {
+                Phase::Scattering(class)
+            }
+            Phase::Scattering(first) if class == first => return,
             _ => return self.turn_exact(order),
         };
         self.phase = phase;
@@ -333,8 +358,18 @@ impl Shadow {
 
     #[inline(never)]
     fn turn_exact(&mut self, order: &Order<'_>) {
-        self.phase = Phase::Exact;
+        if matches!(std::mem::replace(&mut self.phase, Phase::Exact), Phase::Scattering(_)) {
+            self.scatter.give_up();
+        }
         self.move_log_to_cells(self.ordered_before, order.timeline, order.is_private());
+    }
+
+    /// For whoever needs all that the cells of these bytes should have.
+    #[inline(always)]
+    pub(super) fn complete_cells(&mut self, bytes: Range<usize>, order: &Order<'_>) {
+        if self.phase == Phase::Exact && self.log.is_beside(bytes, self.ordered_before) {
+            self.move_log_to_cells(self.ordered_before, order.timeline, order.is_private());
+        }
     }
 
     #[inline(never)]
@@ -355,7 +390,13 @@ impl Shadow {
             }
             for lane in lanes.iter() {
                 let record = entry.record.in_lane(lane);
-                if 1 << cells.shift == class.size && cells.add_to_spent_cell(offsets.start(lane), record, *horizon) {
+                let start = offsets.start(lane);
+                if class.is_weak_write() {
+                    cells
+                        .covering(start..start + usize::from(class.size))
+                        .for_each(|cell| cells.overwrite(cell, record, false));
+                    continue;
+                } else if 1 << cells.shift == class.size && cells.add_to_spent_cell(start, record, *horizon) {
                     continue;
                 }
                 // The clocks of that moment are gone, but these orders can still be told.
@@ -372,7 +413,6 @@ impl Shadow {
                 };
                 let new =
                     Newcomer { record, class, timeline, launch, horizon: *horizon, is_private, follows: &follows };
-                let start = offsets.start(lane);
                 for cell in cells.covering(start..start + usize::from(class.size)) {
                     cells.add(cell, &new);
                 }
@@ -391,6 +431,7 @@ impl Shadow {
     ) {
         let (class, bytes, timeline) = (access.class, access.bytes(lane), order.timeline);
         let launch = timeline.running();
+        self.complete_cells(bytes.clone(), order);
         let widest = match self.devices.count_ones() {
             _ if order.is_private() => Scope::Block,
             _ if order.is_shared => Scope::Cluster,
