@@ -50,6 +50,21 @@ impl Registration {
     /// Makes the test known to this process.
     pub fn add(&'static self) {
         REGISTERED.lock().unwrap_or_else(PoisonError::into_inner).push(self);
+        #[cfg(target_os = "linux")]
+        if chosen_by_nextest().is_some_and(|name| Marker::name_in(self.marker) == Some(name)) {
+            self.become_runner();
+        }
+    }
+
+    /// A process that is for this one test need not start its harness, or wait for another. It returns only on an error, which
+    /// the usual way then meets and reports.
+    #[cfg(target_os = "linux")]
+    fn become_runner(&self) {
+        if let (Ok(runner), Ok(program)) = (runner(), env::current_exe()) {
+            let marker = self.marker.trim_end_matches('\0');
+            let _ =
+                std::os::unix::process::CommandExt::exec(Command::new(runner).arg("alone").arg(program).arg(marker));
+        }
     }
 
     fn all() -> impl Iterator<Item = &'static Self> {
@@ -88,6 +103,18 @@ pub(crate) fn runner() -> Result<&'static PathBuf, String> {
 }
 
 /// The runner's stdin has the markers and then stays open, so that the runner ends if we do.
+#[cfg(target_os = "linux")]
+fn chosen_by_nextest() -> Option<&'static str> {
+    static NAME: LazyLock<Option<String>> = LazyLock::new(|| {
+        env::var_os("NEXTEST_EXECUTION_MODE").filter(|mode| mode == "process-per-test")?;
+        let words: Vec<_> = env::args_os().skip(1).map(|word| word.into_string().ok()).collect::<Option<_>>()?;
+        let [exact, name, flags @ ..] = &words[..] else { return None };
+        (exact == "--exact" && flags.iter().all(|flag| flag == "--nocapture" || flag == "--ignored"))
+            .then(|| name.clone())
+    });
+    NAME.as_deref()
+}
+
 fn hand_over(job: &str, markers: &str, arguments: Vec<OsString>, stdout: Stdio) -> ExitCode {
     let run = |runner: &PathBuf| {
         let mut command = Command::new(runner);

@@ -14,8 +14,8 @@ use libtest_mimic::{Arguments, Completion, Trial};
 
 use crate::{Config, Error, Job, Start, Subject, choose_backends};
 
-/// For the standard harness. What goes to stdout is captured with the test.
-pub(crate) fn one_test(program: &Path, marker: &Marker) -> ExitCode {
+/// For the standard harness. What is written is captured with the test.
+pub(crate) fn one_test(program: &Path, marker: &Marker, mut output: impl Write) -> ExitCode {
     let (has_passed, text) = match check(program, marker) {
         Ok((report, _)) if report.status == Status::Skipped => {
             announce(&report.name, &report.reasons.join("; "));
@@ -24,7 +24,7 @@ pub(crate) fn one_test(program: &Path, marker: &Marker) -> ExitCode {
         Ok((report, text)) => (report.status == Status::Pass, text),
         Err(error) => (false, format!("error: {error}\n")),
     };
-    let _ = io::stdout().write_all(text.as_bytes());
+    let _ = output.write_all(text.as_bytes());
     if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

@@ -18,7 +18,11 @@ pub fn main() -> ExitCode {
     let outcome = match (words.first().and_then(|job| job.to_str()), words.get(1..).unwrap_or_default()) {
         (Some("parent"), words) => Some(parent::run(words)),
         (Some("test"), [program]) => {
-            markers().and_then(|mut all| Some(harness::one_test(program.as_ref(), &all.pop()?)))
+            markers().and_then(|mut all| Some(harness::one_test(program.as_ref(), &all.pop()?, io::stdout())))
+        }
+        (Some("alone"), [program, marker]) => {
+            let marker = Marker::parse(&marker.to_string_lossy()).ok();
+            marker.map(|marker| harness::one_test(program.as_ref(), &marker, io::stderr()))
         }
         (Some("harness"), words @ [program, ..]) => {
             markers().map(|all| harness::all_tests(program.as_ref(), all, words))

@@ -55,13 +55,16 @@ pub fn switches_of_others() -> i64 {
         };
         usage.ru_nvcsw + usage.ru_nivcsw
     };
-    // This thread may be stopped between two questions, and under load asking makes that likely.
-    loop {
+    // This thread may be stopped between two questions, and under load asking makes that likely. Under a tracer it is certain.
+    let mut others = 0;
+    for _ in 0..100 {
         let [before, all, after] = [libc::RUSAGE_THREAD, libc::RUSAGE_SELF, libc::RUSAGE_THREAD].map(switches);
+        others = all - after;
         if before == after {
-            return all - after;
+            break;
         }
     }
+    others
 }
 
 /// Whether every other thread waits, with no time limit, for another to wake it. The main thread's limit may be ignored.
@@ -79,16 +82,19 @@ pub fn are_others_stuck(ignores_main_limit: bool) -> bool {
 
 /// Waits until every other thread has ended or is asleep, or until the deadline.
 pub fn let_other_threads_finish(deadline: Instant) {
-    /// The threads are not seen all at once, so one look can miss a lock that passes between two.
-    const QUIET_LOOKS: u32 = 3;
-    let mut quiet_looks = 0;
+    /// The threads are not seen all at once, so one look can miss a lock that passes between two. One of those then stops running.
+    const QUIET_LOOKS: u32 = 2;
+    let (mut quiet_looks, mut switches) = (0, switches_of_others());
     while quiet_looks < QUIET_LOOKS && Instant::now() < deadline {
         let (threads, busy) = count_threads();
         // This thread is one of the busy ones.
-        quiet_looks = if busy > 1 { 0 } else { quiet_looks + 1 };
-        if quiet_looks > 0 && threads <= 2 {
+        if busy <= 1 && threads <= 2 {
             return;
         }
-        thread::sleep(Duration::from_micros(500));
+        let is_quiet = std::mem::replace(&mut switches, switches_of_others()) == switches && busy <= 1;
+        quiet_looks = if is_quiet { quiet_looks + 1 } else { 0 };
+        if !is_quiet {
+            thread::sleep(Duration::from_micros(500));
+        }
     }
 }
