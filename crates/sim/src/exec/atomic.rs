@@ -57,7 +57,7 @@ fn update(
         // Hardware flushes subnormals in global memory and not in shared memory.
         modifiers = modifiers.with(Word::Ftz);
     }
-    let (orders, signals) = (watch::may_order(machine, access, part), watch::follows_signals(machine));
+    let (orders, signals) = (watch::may_order(machine, access, part), watch::follows_signals(machine, part.target));
     let is_shared_with_host =
         access.class.scope == Some(Scope::System) && watch::on_host(machine, part.target).is_some();
     let has_use = !access.is_last || doubtful.any() || machine.launch.order.has_news;
@@ -175,7 +175,7 @@ pub(super) fn before_strong_load(machine: &mut Machine<'_>, access: &Access, par
     if watch::may_order(machine, access, part) {
         part.lanes.iter().for_each(|lane| watch::acquire(machine, access, part, lane));
     }
-    if watch::follows_signals(machine) {
+    if watch::follows_signals(machine, part.target) {
         watch::read_signals(machine, access, part, part.lanes);
     }
 }

@@ -10,23 +10,27 @@ use super::{Machine, tracking};
 use crate::check::undefined::Provenance;
 use crate::diagnose;
 use crate::isa::Collective;
-use crate::lanes::{Lanes, Row, truth};
-use crate::program::{BasicBlock, Detail, End, FixedShuffle};
+use crate::lanes::{Lanes, Row, Simd, truth};
+use crate::program::{BasicBlock, Detail, End, Fixed};
 
-/// The fastest path: a shuffle whose distance and limits are constants, with the whole warp in its mask and running.
+/// The fastest path: a ballot, or a shuffle whose distance and limits are constants, with the whole warp in its mask and running.
 #[inline(always)]
 pub(super) fn run_if_fixed(machine: &mut Machine<'_>, block: &BasicBlock) -> bool {
-    let is_fixed = block.shuffle.is_some() && machine.group == Lanes::ALL && !machine.warp.is_tracked();
+    let is_fixed = block.fixed.is_some() && machine.group == Lanes::ALL && !machine.warp.is_tracked();
     if is_fixed {
-        shuffle_fixed(machine.registers.rows, block, Row::permuted);
+        run_fixed(Simd::ANY, machine.registers.rows, block);
     }
     is_fixed
 }
 
 #[inline(always)]
-pub(super) fn shuffle_fixed(rows: &mut [Row], block: &BasicBlock, permuted: impl Fn(&Row, &Row) -> Row) {
-    let Some(FixedShuffle { sources, output, in_range }) = block.shuffle.as_deref() else { return };
-    rows[usize::from(*output)] = permuted(&rows[usize::from(block.input)], sources);
+pub(super) fn run_fixed(simd: Simd, rows: &mut [Row], block: &BasicBlock) {
+    let Some(Fixed { sources, output, in_range }) = block.fixed.as_deref() else { return };
+    let input = &rows[usize::from(block.input)];
+    match sources {
+        Some(sources) => rows[usize::from(*output)] = simd.permuted(input, sources),
+        None => rows[usize::from(*output)] = Row::splat(simd.truths(input).0),
+    }
     if let Some((row, values)) = in_range {
         rows[usize::from(*row)] = *values;
     }

@@ -17,6 +17,7 @@ use super::schedule::Polls;
 use super::tracking::UnwrittenLoads;
 use super::updates::Updates;
 use super::watch::Watch;
+use crate::address::is_device_address;
 use crate::check::Findings;
 use crate::check::race::{
     Descent, HostStore, Knowledge, LaunchOrder, LaunchRecord, Operation, Signals, StreamClock, Timeline,
@@ -134,7 +135,15 @@ impl LaunchState {
         arguments.resize(program.parameters.last().map_or(0, |last| last.end), 0);
         let buffer_at =
             |&offset: &usize| environment.memory.nearest(u64::from_le_bytes(*arguments.get(offset..)?.first_chunk()?));
-        let written = program.written_arguments.as_ref().map(|offsets| offsets.iter().filter_map(buffer_at).collect());
+        let variables = program
+            .written_addresses
+            .iter()
+            .filter(|&&it| is_device_address(it))
+            .filter_map(|&it| environment.memory.nearest(it));
+        let written = program
+            .written_arguments
+            .as_ref()
+            .map(|offsets| offsets.iter().filter_map(buffer_at).chain(variables).collect());
         let (&Launch { grid, block, device, .. }, cluster) = (launch, launch.cluster.unwrap_or([1; 3]));
         let record = Arc::new(LaunchRecord {
             operation,

@@ -8,7 +8,7 @@ use gpucheck_ptx::Space;
 use super::grid::LaunchState;
 use super::report::report_invalid;
 use super::span::{Room, Span};
-use super::{Machine, bounds, watch};
+use super::{Machine, bounds};
 use crate::address::{self, LOCAL_WINDOW, Region, SHARED_WINDOW, Window};
 use crate::check::race::{Offsets, WarpAccess};
 use crate::lanes::{Lanes, Row};
@@ -112,7 +112,7 @@ pub(super) fn next_part<'a>(
 }
 
 /// The span of the first active lane's access, in which the `reach` bytes after each access are valid too. None unless it is in
-/// device or shared memory, its offsets are below 4 GiB, and no rule but that of bounds concerns it.
+/// a buffer or in shared memory, its offsets are below 4 GiB, and no rule but that of bounds concerns it.
 #[inline(always)]
 pub(super) fn plain_span(
     machine: &Machine<'_>,
@@ -125,7 +125,7 @@ pub(super) fn plain_span(
     let generic = access.generic(u64::from(low) | u64::from(high) << 32);
     let is_plain = match address::region(generic) {
         Region::Shared => !machine.program.maps_ranks,
-        Region::Slot(_) => {
+        Region::Slot(_) | Region::Host => {
             !machine.launch.bounds.may_concern(access.class.writes()) || bounds::is_quiet(machine, access, generic)
         }
         _ => false,
@@ -137,7 +137,7 @@ pub(super) fn plain_span(
     let room = Room { above: room.above.checked_sub(reach.into())?, ..room };
     let span = Span::new([low, high], offset, room, access.class.size);
     u32::try_from(offset + u64::from(span.extent) + u64::from(reach)).ok()?;
-    watch::on_host(machine, target).is_none().then_some((target, span))
+    Some((target, span))
 }
 
 /// For a valid access: its target, its offset there, and the room around it.

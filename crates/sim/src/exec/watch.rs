@@ -8,9 +8,9 @@ use super::resolve::{Part, Target};
 use super::{Machine, copy, report, tracking};
 use crate::check::Findings;
 use crate::check::race::{BlockOrder, Conflict, Order, Spread, Timeline, WarpAccess, WarpOrder, Witness};
-use crate::class::{Effect, Reach, Scope};
+use crate::class::{Class, Effect, Reach, Scope};
 use crate::lanes::{Lanes, Simd, Warps};
-use crate::memory::{AllocId, STRETCH, Store};
+use crate::memory::{AllocId, STRETCH, Store, Touched};
 use crate::program::{Access, Path, RowId};
 
 #[derive(Clone, Copy)]
@@ -76,6 +76,27 @@ impl Watch {
         }
     }
 
+    /// Comes before [`Self::takes_gang`] for the host's memory. False if the warps must go one by one.
+    #[inline(never)]
+    pub(super) fn touches_host(
+        self,
+        touched: &mut Touched,
+        id: AllocId,
+        (class, reach): (Class, u16),
+        spread: &Spread,
+    ) -> bool {
+        let (mut first, mut last) = (usize::MAX, 0);
+        spread.for_each(|_, offsets, lanes| {
+            let [least, most] = offsets.extremes(lanes);
+            (first, last) = (first.min(least), last.max(most + usize::from(reach)));
+        });
+        let is_compact = class.scope.is_none() && last - first < STRETCH;
+        if is_compact && self.races {
+            touched.add(id, first..last + usize::from(class.size), class.writes());
+        }
+        is_compact
+    }
+
     pub(super) fn pass_barrier<'a>(
         self,
         block: &mut BlockOrder,
@@ -123,6 +144,9 @@ pub(super) fn screen(machine: &mut Machine<'_>, access: &Access, part: &Part<'_>
 #[inline(always)]
 pub(super) fn takes_kin(machine: &mut Machine<'_>, access: &Access, part: &Part<'_>, family: u16) -> bool {
     let races = machine.launch.watch.races;
+    if races && on_host(machine, part.target).is_some() {
+        return false;
+    }
     let (store, order, _) = machine.open(part.target);
     !races || store.race.take_kin(&part.view(access), access.path.is_incoherent(), family, &order)
 }
@@ -181,8 +205,7 @@ pub(super) fn on_host(machine: &Machine<'_>, target: Target) -> Option<AllocId> 
 
 #[inline(never)]
 fn touch_host(machine: &mut Machine<'_>, access: &Access, part: &Part<'_>, id: AllocId) {
-    let (class, starts) = (access.class, part.lanes.iter().map(|lane| part.start(lane)));
-    let (first, last) = starts.fold((usize::MAX, 0), |(first, last), start| (first.min(start), last.max(start)));
+    let (class, [first, last]) = (access.class, part.offsets.extremes(part.lanes));
     let mut add = |first, last| machine.memory.touched.add(id, first..last + usize::from(class.size), class.writes());
     if last - first < STRETCH {
         add(first, last);
@@ -328,10 +351,13 @@ pub(super) fn may_order(machine: &Machine<'_>, access: &Access, part: &Part<'_>)
             || has_flags_in(machine, part.target))
 }
 
-/// Whether a flag can be taken to hand over volatile data, and anyone cares.
+/// Whether a flag there can be taken to hand over volatile data, and anyone cares. One in a block's own memory tells nothing of
+/// what was written before its last barrier.
 #[inline(always)]
-pub(super) fn follows_signals(machine: &Machine<'_>) -> bool {
-    machine.launch.watch.races && machine.program.has_volatile_loads
+pub(super) fn follows_signals(machine: &Machine<'_>, target: Target) -> bool {
+    machine.launch.watch.races
+        && machine.program.has_volatile_loads
+        && (machine.program.has_shared_volatile_loads || machine.program.is_plain || machine.order(target).may_signal())
 }
 
 /// For a strong read, after it has acquired what it can.
@@ -397,7 +423,8 @@ pub(super) fn acquire(machine: &mut Machine<'_>, access: &Access, part: &Part<'_
 pub(super) fn publish(machine: &mut Machine<'_>, access: &Access, part: &Part<'_>, lanes: Lanes, orders: bool) {
     let Some(base) = flag_base(machine, part.target).filter(|_| access.class.scope.is_some()) else { return };
     let (view, is_shared, has_signals) =
-        (part.view(access), matches!(part.target, Target::Shared(_)), follows_signals(machine));
+        (part.view(access), matches!(part.target, Target::Shared(_)), follows_signals(machine, part.target));
+    machine.block.order.has_signalled |= has_signals && !is_shared;
     let (launch, block, warp) = (&mut *machine.launch, &machine.block.order, &machine.warp.order);
     let (signals, flags) = match is_shared {
         true => (&mut machine.cluster.signals, &mut machine.cluster.flags),
@@ -433,7 +460,8 @@ fn after_weak_store(machine: &mut Machine<'_>, part: &Part<'_>) {
     } else {
         &mut machine.launch.order.flags
     };
-    if flags.has_any_in(base) {
+    let [first, last] = part.offsets.extremes(part.lanes).map(|offset| base + offset as u64);
+    if flags.may_have(base, first..=last) {
         part.lanes.iter().for_each(|lane| flags.overwrite(base + part.start(lane) as u64));
     }
 }

@@ -52,7 +52,7 @@ pub(super) const ROWS: &[LaneOp] = lane_ops! {
 
     simd "popc.b32" (a: u32) -> u32 = a.count_ones();
     "popc.b64" (a: u64) -> u32 = a.count_ones();
-    "clz.b32" (a: u32) -> u32 = a.leading_zeros();
+    simd "clz.b32" (a: u32) -> u32 = a.leading_zeros();
     "clz.b64" (a: u64) -> u32 = a.leading_zeros();
     "brev.b32" (a: u32) -> u32 [MOVES] = a.reverse_bits();
     "brev.b64" (a: u64) -> u64 [MOVES] = a.reverse_bits();

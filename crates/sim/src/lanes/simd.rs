@@ -32,6 +32,9 @@ macro_rules! if_widest {
 }
 
 impl Simd {
+    /// For code that is built for several widths, and does not know for which.
+    pub(crate) const ANY: Self = Self(Width::Portable);
+
     pub(crate) fn detect() -> Self {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2")
@@ -138,7 +141,7 @@ mod tests {
                 let (predicate, list) = (simd.predicate(lanes), list[..lanes.count() as usize].to_vec());
                 (simd.truths(&predicate), predicate, simd.permuted(&row, &offsets), gathered, list)
             };
-            assert_eq!(Simd::detect().run(results), results(Simd(Width::Portable)));
+            assert_eq!(Simd::detect().run(results), results(Simd::ANY));
         }
     }
 }

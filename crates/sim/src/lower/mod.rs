@@ -63,8 +63,8 @@ use crate::isa::{Collective, Modifiers};
 use crate::lanes::Row;
 use crate::passed::Reading;
 use crate::program::{
-    Access, Action, Area, BasicBlock, Choice, ClusterStep, Detail, End, FixedShuffle, Function, Kin, LEAD_AT, Op, Path,
-    Place, Preset, Program, RowId, SharedVariable, Site,
+    Access, Action, Area, BasicBlock, Choice, ClusterStep, Detail, End, Fixed, Function, Kin, LEAD_AT, Op, Path, Place,
+    Preset, Program, RowId, SharedVariable, Site,
 };
 
 /// Where each parameter of a kernel lies in its arguments.
@@ -130,12 +130,17 @@ pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool, checks_nan: 
     }
     let Tables { presets, shared, local_names, sites, places, kin, reach, .. } = tables;
     let written: Option<Vec<_>> =
-        routines.iter().map(|(_, routine)| written::written_arguments(routine, &presets)).collect();
+        routines.iter().map(|(_, routine)| written::written_sources(routine, &presets)).collect();
+    let argument =
+        |source: &Preset| if let Preset::Argument { offset, .. } = *source { Some(offset as usize & !7) } else { None };
+    let address =
+        |source: &Preset| if let Preset::Constant(high) = *source { Some(u64::from(high) << 32) } else { None };
     let externals = (0..module.functions.len()).filter(|&index| !module.functions[index].syntax.is_defined());
     let mut program = Program {
         is_plain,
         first_registers: warpgroup::first_registers(syntax),
-        written_arguments: written.map(|offsets| offsets.concat()),
+        written_arguments: written.as_ref().map(|sources| sources.iter().flatten().filter_map(argument).collect()),
+        written_addresses: written.iter().flatten().flatten().filter_map(address).collect(),
         has_volatile_loads: sites.iter().any(|site| site.path == Path::Volatile && !site.class.writes()),
         has_bulk_copies: sites.iter().any(|site| site.path.is_async_proxy() && !site.class.writes()),
         id: address::of_function(0, kernel) ^ u64::from(module.id) << 32,
@@ -172,6 +177,9 @@ pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool, checks_nan: 
         .filter_map(|it| if let Action::Fence { scope, .. } = it.action { Some(scope) } else { None });
     program.has_narrow_scopes =
         fences.chain(program.sites.iter().filter_map(|site| site.class.scope)).any(|it| it < Scope::Device);
+    let is_shared_volatile =
+        |it: &Detail| matches!(it.action, Action::Load(access) if access.path == Path::Volatile && !access.is_global);
+    program.has_shared_volatile_loads = program.details.iter().any(is_shared_volatile);
     program.reached.make_room(program.details.len());
     if !(is_plain || program.maps_ranks || program.has_cluster_barrier || program.tensor_memory.is_some()) {
         let sums_commute = has_only_sums(&program);
@@ -280,10 +288,9 @@ fn emit(program: &mut Program, routine: &Routine, address: u64, choice: Choice) 
         let (detail, input) = (add_detail(program, &block.last), block.last.inputs.first().map_or(0, row_of));
         program.reached.places.extend(block.places.iter().map(|&place| (place, detail)));
         let is_read = |output: usize| reads[block.last.outputs[output].index()] > 0;
-        let shuffle =
-            fixed_shuffle(&end, program.detail(detail), &program.presets, is_read).filter(|_| !program.is_plain);
+        let fixed = fixed(&end, program.detail(detail), &program.presets, is_read).filter(|_| !program.is_plain);
         let (ops, next) = (first_op..program.ops.len(), first_block + block.next.unwrap_or(0));
-        program.blocks.push(BasicBlock { shuffle, ops, end, detail, input, next });
+        program.blocks.push(BasicBlock { fixed, ops, end, detail, input, next });
     }
     let parameters = routine.parameters.iter().map(row_of).collect();
     let is_pure = is_pure(routine, program);
@@ -312,23 +319,20 @@ fn is_pure(routine: &Routine, program: &Program) -> bool {
     })
 }
 
-fn fixed_shuffle(
-    end: &End,
-    detail: &Detail,
-    presets: &[Preset],
-    is_read: impl Fn(usize) -> bool,
-) -> Option<Box<FixedShuffle>> {
-    let End::Collective(Collective::Shuffle(mode)) = end else { return None };
-    let [distance, limits, mask] = [1, 2, 3].map(|input| presets.get(usize::from(detail.inputs[input])));
-    let (Some(&Preset::Constant(distance)), Some(&Preset::Constant(limits)), Some(Preset::Constant(u32::MAX))) =
-        (distance, limits, mask)
-    else {
-        return None;
+fn fixed(end: &End, detail: &Detail, presets: &[Preset], is_read: impl Fn(usize) -> bool) -> Option<Box<Fixed>> {
+    let End::Collective(operation) = end else { return None };
+    let constant = |input: usize| match presets.get(usize::from(*detail.inputs.get(input)?))? {
+        &Preset::Constant(value) => Some(value),
+        _ => None,
     };
-    let (sources, in_range) = mode.sources(&Row::splat(distance), &Row::splat(limits));
-    Some(Box::new(FixedShuffle {
-        sources,
-        output: detail.outputs[0],
-        in_range: is_read(1).then(|| (detail.outputs[1], in_range)),
-    }))
+    (constant(detail.inputs.len() - 1)? == u32::MAX).then_some(())?;
+    let (sources, in_range) = match operation {
+        Collective::Shuffle(mode) => {
+            let (sources, in_range) = mode.sources(&Row::splat(constant(1)?), &Row::splat(constant(2)?));
+            (Some(sources), is_read(1).then(|| (detail.outputs[1], in_range)))
+        }
+        Collective::Pure(op, _) if op.pattern.contains("ballot") => (None, None),
+        _ => return None,
+    };
+    Some(Box::new(Fixed { sources, output: detail.outputs[0], in_range }))
 }

@@ -1,4 +1,4 @@
-//! Which arguments a kernel may write through, so that racecheck can keep less about the buffers behind the others.
+//! Which arguments and variables a kernel may write through, so that racecheck can keep less about the other buffers.
 //!
 //! It follows the high half of each global store's address back to its sources. A pointer that is rebuilt from narrow
 //! loads or through a multiplication escapes it, so racecheck takes the answer as a hint and notices when it is wrong.
@@ -7,8 +7,8 @@ use super::ir::Routine;
 use crate::isa::Flow;
 use crate::program::{Action, End, Preset};
 
-/// The offsets of 8-byte words in the arguments. None if it may write through a pointer from elsewhere.
-pub(super) fn written_arguments(routine: &Routine, presets: &[Preset]) -> Option<Vec<usize>> {
+/// What the high halves are made from. None if it may write through a pointer from elsewhere.
+pub(super) fn written_sources(routine: &Routine, presets: &[Preset]) -> Option<Vec<Preset>> {
     let (mut definitions, mut pending) = (vec![Vec::new(); routine.planes], Vec::new());
     for block in &routine.blocks {
         for step in block.all_steps() {
@@ -23,14 +23,10 @@ pub(super) fn written_arguments(routine: &Routine, presets: &[Preset]) -> Option
             }
         }
     }
-    let mut offsets = Vec::new();
+    let mut sources = Vec::new();
     while let Some(plane) = pending.pop() {
         if let Some(preset) = plane.preset() {
-            offsets.extend(if let Preset::Argument { offset, .. } = presets[preset] {
-                Some(offset as usize & !7)
-            } else {
-                None
-            });
+            sources.push(presets[preset]);
             continue;
         }
         if routine.parameters.contains(&plane) {
@@ -49,5 +45,5 @@ pub(super) fn written_arguments(routine: &Routine, presets: &[Preset]) -> Option
             }
         }
     }
-    Some(offsets)
+    Some(sources)
 }

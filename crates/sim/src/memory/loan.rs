@@ -53,14 +53,11 @@ impl Loan {
         ids.dedup();
         let mut all = Vec::new();
         for id in ids {
-            let Allocation { kind, store, name, .. } = &mut memory[id];
+            let Allocation { kind, store, .. } = &mut memory[id];
             let (store, is_frozen) =
                 (store.as_mut()?, kind.is_read_only() || launch.written.as_ref().is_some_and(|it| !it.contains(&id)));
             if let Some(order) = order {
-                store
-                    .race
-                    .may_lend(is_frozen, &Order { allocation: name.is_none().then_some(id), ..order })
-                    .then_some(())?;
+                store.race.may_lend(is_frozen, &Order { allocation: Some(id), ..order }).then_some(())?;
             }
             all.push(Lent { id, is_frozen, saved: Vec::new() });
         }

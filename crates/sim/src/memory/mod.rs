@@ -262,11 +262,14 @@ impl Memory {
         })
     }
 
-    /// A live allocation's store, and its id if kernels can reach it only through their arguments, as they need not a variable.
+    /// A live allocation's store, and its id unless a kernel could write it with no sign of that in its launch's record.
     #[inline(always)]
     pub(crate) fn open(&mut self, id: AllocId) -> (&mut Store, Option<AllocId>) {
-        let Allocation { store, name, .. } = &mut self[id];
-        (store.as_deref_mut().expect("only live allocations are resolved"), name.is_none().then_some(id))
+        let Allocation { store, kind, .. } = &mut self[id];
+        (
+            store.as_deref_mut().expect("only live allocations are resolved"),
+            (*kind != MemoryKind::ManagedVariable).then_some(id),
+        )
     }
 
     fn nearest_on_host(&self, address: u64) -> Option<AllocId> {

@@ -50,6 +50,8 @@ pub(crate) struct Program {
     pub(crate) kin: Vec<Box<[Kin]>>,
     pub(crate) reach: Reach,
     pub(crate) has_volatile_loads: bool,
+    /// Whether one of those may be of shared memory.
+    pub(crate) has_shared_volatile_loads: bool,
     /// Whether anything in it reads through the asynchronous proxy.
     pub(crate) has_bulk_copies: bool,
     pub(crate) has_cluster_barrier: bool,
@@ -72,6 +74,8 @@ pub(crate) struct Program {
     pub(crate) is_plain: bool,
     /// The offsets of the arguments that it seems able to write through. None if it may write anywhere.
     pub(crate) written_arguments: Option<Vec<usize>>,
+    /// Besides, it may write the variables that these are near.
+    pub(crate) written_addresses: Vec<u64>,
 }
 
 /// How the interpreter's function for an instruction is chosen.
@@ -100,14 +104,15 @@ pub(crate) struct BasicBlock {
     pub(crate) input: RowId,
     /// Where it goes on: after a jump, a false predicate, a call or a wait.
     pub(crate) next: u32,
-    pub(crate) shuffle: Option<Box<FixedShuffle>>,
+    pub(crate) fixed: Option<Box<Fixed>>,
 }
 
-/// What a shuffle of a whole warp does, where that is known beforehand.
-pub(crate) struct FixedShuffle {
-    pub(crate) sources: Row,
+/// What a shuffle or a ballot of a whole warp does, where that is known beforehand.
+pub(crate) struct Fixed {
+    /// None for a ballot.
+    pub(crate) sources: Option<Row>,
     pub(crate) output: RowId,
-    /// The second output and its value, if anything reads that.
+    /// A shuffle's second output and its value, if anything reads that.
     pub(crate) in_range: Option<(RowId, Row)>,
 }
 

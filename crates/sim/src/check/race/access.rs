@@ -34,6 +34,20 @@ impl Offsets<'_> {
         }
     }
 
+    /// The least start of these lanes, and the greatest.
+    #[inline(always)]
+    pub(crate) fn extremes(&self, lanes: Lanes) -> [usize; 2] {
+        match *self {
+            Self::Halves { starts: [first, second], stride } => {
+                [first.min(second), first.max(second) + (HALF - 1) * stride]
+            }
+            Self::Each { .. } => lanes
+                .iter()
+                .map(|lane| self.start(lane))
+                .fold([usize::MAX, 0], |[least, most], it| [least.min(it), most.max(it)]),
+        }
+    }
+
     /// Visits each lane with its start, going round from lane `first`.
     #[inline(always)]
     pub(crate) fn for_each(&self, lanes: Lanes, first: u32, mut visit: impl FnMut(usize, usize)) {

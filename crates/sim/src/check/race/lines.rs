@@ -13,7 +13,7 @@ use std::ops::Range;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::record::Record;
-use crate::lanes::HALF;
+use crate::lanes::{HALF, Lanes, Row, Simd};
 
 pub(super) const LINE: usize = HALF;
 pub(super) const BAND: usize = 8 * LINE;
@@ -174,15 +174,40 @@ impl Lines {
     /// Gives the slot of a cell's line, which holds until another is opened.
     #[inline(always)]
     pub(super) fn open(&mut self, cell: usize) -> usize {
-        match *self.head(cell) {
-            head if head[0] >= OPEN => index(head),
-            head => self.spread(cell / LINE, head),
+        match self.heads.get(cell / LINE) {
+            Some(&head) if head[0] >= OPEN => index(head),
+            _ => self.spread(cell),
         }
     }
 
     #[inline(always)]
     pub(super) fn plane(&self, plane: usize, slot: usize) -> &Plane {
         self.planes[plane].get(slot).unwrap_or(&[0; LINE])
+    }
+
+    /// The hot loop for scattered lanes. Gives each one's cell the lane's record in a plane, for as long as its line is open and
+    /// its records are `fine` for that one. Returns the lanes that are left.
+    #[inline(never)]
+    pub(super) fn stamp<const PLANE: usize>(
+        &mut self,
+        cells: &Row,
+        mut lanes: Lanes,
+        record: u64,
+        fine: impl Fn([u64; 3], u64) -> bool,
+    ) -> Lanes {
+        let (heads, planes) = (&self.heads[..], self.planes.each_mut().map(|plane| plane.as_flattened_mut()));
+        while lanes.any() {
+            let (cell, own) = (cells[lanes.first()] as usize, record + lanes.first() as u64);
+            let Some(slot) = heads.get(cell / LINE).and_then(|head| head[0].checked_sub(OPEN)) else { break };
+            let at = slot as usize * LINE + cell % LINE;
+            let old = |plane: usize| planes[plane].get(at).copied().unwrap_or(0);
+            if at >= planes[PLANE].len() || !fine([old(0), old(1), old(2)], own) {
+                break;
+            }
+            planes[PLANE][at] = own;
+            lanes.0 &= lanes.0 - 1;
+        }
+        lanes
     }
 
     /// Of one cell of an open line.
@@ -199,13 +224,17 @@ impl Lines {
         &mut self.planes[plane][slot]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn planes_of(&self, head: Head) -> [Plane; 3] {
         let mut planes = [[0; LINE]; 3];
         for (plane, records) in planes.iter_mut().enumerate() {
             match (head[0], head.get(plane)) {
                 (OPEN.., _) => *records = *self.plane(plane, index(head)),
-                (PACKED.., _) => *records = self.patterns[index(head)][plane].map(|record| plus(record, head[1])),
+                (PACKED.., _) => {
+                    for (record, &relative) in records.iter_mut().zip(&self.patterns[index(head)][plane]) {
+                        *record = plus(relative, head[1]);
+                    }
+                }
                 (_, Some(&first @ 1..)) => *records = std::array::from_fn(|at| first + at as u64),
                 _ => {}
             }
@@ -259,7 +288,7 @@ impl Lines {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(&mut self, slot: usize, planes: [Plane; 3]) {
         for (plane, records) in planes.iter().enumerate() {
             if slot < self.planes[plane].len() || is_used(records) {
@@ -269,7 +298,16 @@ impl Lines {
     }
 
     #[inline(never)]
-    fn spread(&mut self, line: usize, head: Head) -> usize {
+    fn spread(&mut self, cell: usize) -> usize {
+        let head = *self.head(cell);
+        Simd::detect().run(
+            #[inline(always)]
+            |_| self.spread_line(cell / LINE, head),
+        )
+    }
+
+    #[inline(always)]
+    fn spread_line(&mut self, line: usize, head: Head) -> usize {
         if self.recent.len() >= MOST_RECENT
             && self.planes.iter().map(|plane| size_of_val(&**plane)).sum::<usize>() > self.most_open_bytes
             && let Some(oldest) = self.recent.pop_front()
@@ -286,6 +324,7 @@ impl Lines {
         slot
     }
 
+    #[inline(always)]
     fn packed(&mut self, mut pattern: [Plane; 3]) -> Option<Head> {
         let is_of_a_half = |plane: &Plane| {
             plane[0].is_multiple_of(LINE as u64) && (0..LINE).all(|at| plane[at] == plus(plane[0], at as u64))
@@ -299,8 +338,13 @@ impl Lines {
         {
             return Some([pattern[0][0], pattern[1][0]]);
         }
-        let constant = pattern.as_flattened().iter().map(|record| record.wrapping_sub(1)).min()?;
-        pattern.as_flattened_mut().iter_mut().for_each(|record| *record = record.saturating_sub(constant));
+        let mut constant = u64::MAX;
+        for record in pattern.as_flattened() {
+            constant = constant.min(record.wrapping_sub(1));
+        }
+        for record in pattern.as_flattened_mut() {
+            *record = record.saturating_sub(constant);
+        }
         if self.digests.len() == MOST_DIGESTS {
             self.digests.retain(|_, known| known.is_some());
         }

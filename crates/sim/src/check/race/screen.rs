@@ -1,6 +1,6 @@
-//! The fast paths of the exact phase, for an access of one cell a lane.
+//! The fast paths of the exact phase, for an access of whole cells.
 //!
-//! They take the lanes whose cell holds only what is ordered before them by a launch, by `__syncthreads`, by `__syncwarp` or
+//! They take the lanes whose cells hold only what is ordered before them by a launch, by `__syncthreads`, by `__syncwarp` or
 //! by being the same thread's, and leave the rest to the whole rule.
 
 use std::ops::Range;
@@ -34,6 +34,12 @@ impl Screen {
         (old < self.ordered_before) | ((old >= self.turn_start) & ((old < self.barrier) | is_own))
     }
 
+    /// A quick test for the commonest two ways: it is of an earlier launch, or of this thread at this moment.
+    #[inline(always)]
+    fn plainly_precedes(&self, old: u64, lane: usize) -> bool {
+        (old < self.ordered_before) | is_same_moment(old, self.record.0 + lane as u64)
+    }
+
     /// Whether a new read can take its place.
     #[inline(always)]
     fn is_spent(&self, old: u64, lane: usize) -> bool {
@@ -58,8 +64,10 @@ impl Screen {
         access: &WarpAccess<'_>,
         order: &Order<'_>,
     ) -> Lanes {
-        let (mut lane, is_write) = (0, access.class.writes());
-        let (Offsets::Halves { starts, stride: stride @ 1.. }, None) = (*access.offsets, access.class.scope) else {
+        let (mut lane, is_write, is_one_cell) = (0, access.class.writes(), access.class.size == 1 << cells.shift);
+        let (Offsets::Halves { starts, stride: stride @ 1.. }, None, true) =
+            (*access.offsets, access.class.scope, is_one_cell)
+        else {
             return self.take_cells((cells, log), access, access.lanes, order);
         };
         let seam = if starts[1] == starts[0] + HALF * stride { WARP_SIZE } else { HALF };
@@ -105,7 +113,9 @@ impl Screen {
     #[inline(always)]
     pub(super) fn take_lines(&self, cells: &mut Cells, offsets: &Offsets<'_>, class: Class) -> bool {
         let (Offsets::Halves { starts, stride: 1.. }, None) = (*offsets, class.scope) else { return false };
-        self.take_line(cells, starts[0], 0, class.writes()) && self.take_line(cells, starts[1], HALF, class.writes())
+        class.size == 1 << cells.shift
+            && self.take_line(cells, starts[0], 0, class.writes())
+            && self.take_line(cells, starts[1], HALF, class.writes())
     }
 
     /// Half a warp touches a line that has only ever been touched whole, so one test stands for all its cells.
@@ -126,10 +136,8 @@ impl Screen {
     /// Whether a line is plain, and the half-warp from this lane on may touch it.
     #[inline(always)]
     fn clears(&self, [write, read]: Head, lane: usize, is_write: bool) -> bool {
-        let is_own = |old: u64| (old ^ self.record.0 ^ lane as u64) & (u64::MAX << 32 | Record::THREAD_BITS) == 0;
-        (write < self.ordered_before || is_own(write) || self.precedes(write, lane))
-            && (read < self.horizon
-                || (is_own(read) || self.precedes(read, lane)) && (is_write || read & Record::READ_BIT != 0))
+        let precedes = |old: u64| self.plainly_precedes(old, lane) || self.precedes(old, lane);
+        precedes(write) && (read < self.horizon || precedes(read) && (is_write || read & Record::READ_BIT != 0))
     }
 
     /// The same, where a flag has told the whole block of the line's write.
@@ -178,26 +186,35 @@ impl Screen {
         &self,
         (cells, log): (&mut Cells, &mut Log),
         access: &WarpAccess<'_>,
-        lanes: Lanes,
+        mut lanes: Lanes,
         order: &Order<'_>,
     ) -> Lanes {
         let (mut row, shift) = (Row::ZERO, cells.shift);
         let (origin, row) = access.offsets.each(&mut row);
-        let cell_of = |lane: usize| (origin + row[lane] as usize) >> shift;
-        if access.class.is_weak_write() {
-            for lane in lanes.iter() {
-                if !self.overwrite(cells, cell_of(lane), lane) {
-                    return lanes & Lanes(u32::MAX << lane);
+        let (sites, count) = (&order.timeline.running().launch.program.sites, usize::from(access.class.size) >> shift);
+        let (mut left, mut logged) = (Lanes::NONE, Lanes::NONE);
+        let first_cells = Row::from_fn(|lane| row[lane] >> shift);
+        loop {
+            if count == 1 && origin == 0 {
+                lanes = self.take_plainly(cells, &first_cells, lanes, access.class);
+            }
+            let Some(lane) = lanes.iter().next() else { break };
+            lanes -= Lanes::only(lane);
+            let first = (origin + row[lane] as usize) >> shift;
+            if !access.class.is_weak_write() {
+                for cell in first..first + count {
+                    if !self.add(cells, (cell, lane), (access.class, sites), &mut logged) {
+                        left |= Lanes::only(lane);
+                    }
+                }
+                continue;
+            }
+            for cell in first..first + count {
+                if !self.overwrite(cells, cell, lane) {
+                    return lanes | Lanes::only(lane);
                 }
             }
-            return Lanes::NONE;
         }
-        let sites = &order.timeline.running().launch.program.sites;
-        let mut logged = Lanes::NONE;
-        let left = lanes.filter(
-            #[inline(always)]
-            |lane| !self.add(cells, (cell_of(lane), lane), (access.class, sites), &mut logged),
-        );
         if logged.any() {
             let access = WarpAccess { offsets: &Offsets::Each { origin, row }, lanes: logged, ..*access };
             log.push_beside_cells(&access, self.record, order.block.barrier);
@@ -205,18 +222,35 @@ impl Screen {
         left
     }
 
+    /// Takes the first lanes for as long as [`Self::plainly_precedes`] is enough, and gives the rest.
+    #[inline(always)]
+    fn take_plainly(&self, cells: &mut Cells, indices: &Row, lanes: Lanes, class: Class) -> Lanes {
+        let Self { record: Record(record), horizon, ordered_before, .. } = *self;
+        let precedes = move |old: u64, own: u64| old < ordered_before || is_same_moment(old, own);
+        let is_spent = move |old: u64, own: u64| old < horizon || (!Record(old).writes() && precedes(old, own));
+        match class.scope {
+            None if class.writes() => {
+                cells.lines.stamp::<0>(indices, lanes, record, move |[write, first, second], own| {
+                    precedes(write, own) && precedes(first, own) && precedes(second, own)
+                })
+            }
+            None => cells.lines.stamp::<1>(indices, lanes, record, move |[write, first, second], own| {
+                precedes(write, own) && is_spent(first, own) && is_spent(second, own)
+            }),
+            Some(_) => lanes,
+        }
+    }
+
     #[inline(always)]
     fn overwrite(&self, cells: &mut Cells, cell: usize, lane: usize) -> bool {
         let (slot, at) = (cells.lines.open(cell), cell % LINE);
         let [write, mut first, mut second] = cells.lines.records(slot, at);
-        if write.max(first).max(second) >= self.ordered_before {
-            if Record(first).is_crowd() {
-                cells.join_crowd(cell, None, Record(self.horizon).time());
-                [_, first, second] = cells.lines.records(slot, at);
-            }
-            if !self.is_clear([write, first, second], lane, true) {
-                return false;
-            }
+        if Record(first).is_crowd() {
+            cells.join_crowd(cell, None, Record(self.horizon).time());
+            [_, first, second] = cells.lines.records(slot, at);
+        }
+        if write.max(first).max(second) >= self.ordered_before && !self.is_clear([write, first, second], lane, true) {
+            return false;
         }
         cells.lines.plane_mut(0, slot)[at] = self.record.0 + lane as u64;
         true
@@ -236,7 +270,7 @@ impl Screen {
     ) -> bool {
         let (slot, at) = (cells.lines.open(cell), cell % LINE);
         let [write, first, second] = cells.lines.records(slot, at);
-        if !(write < self.ordered_before || self.precedes(write, lane)) {
+        if !(self.plainly_precedes(write, lane) || self.precedes(write, lane)) {
             return false;
         }
         if first.max(second) < self.horizon {
@@ -284,6 +318,12 @@ impl Screen {
         }
         true
     }
+}
+
+/// Whether two records are of one thread at one time.
+#[inline(always)]
+fn is_same_moment(old: u64, own: u64) -> bool {
+    (old ^ own) & (u64::MAX << 32 | Record::THREAD_BITS) == 0
 }
 
 /// Read from memory, since the compiler finds no SIMD in a loop whose index it has made constants of.

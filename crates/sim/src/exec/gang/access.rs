@@ -184,6 +184,11 @@ fn clear(
         return None;
     }
     let spread = &mut gang.spreads.found[slot].1;
+    if let Target::Allocation(id) = target
+        && gang.memory[id].kind.is_on_host()
+    {
+        gang.launch.watch.touches_host(&mut gang.memory.touched, id, (class, reach), spread).then_some(())?;
+    }
     let is_shared = matches!(target, Target::Shared(_));
     let (store, allocation) = match target {
         Target::Allocation(id) => gang.memory.open(id),

@@ -186,14 +186,9 @@ impl Gang<'_> {
         match block.end {
             End::Jump => return Some(block.next),
             End::Branch(target) => return self.branch(simd, block, target),
-            End::Collective(_) if block.shuffle.is_some() && !(running - self.full).any() => {
+            End::Collective(_) if block.fixed.is_some() && !(running - self.full).any() => {
                 for index in running.warps() {
-                    collective::shuffle_fixed(
-                        self.registers[index].rows,
-                        block,
-                        #[inline(always)]
-                        |row, sources| simd.permuted(row, sources),
-                    );
+                    collective::run_fixed(simd, self.registers[index].rows, block);
                 }
                 return Some(block.next);
             }

@@ -1,9 +1,10 @@
 //! What strong writes release and strong reads acquire, within a launch and between it and other work.
 
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{BlockOrder, LaneOrder, Order, WarpOrder};
 use crate::address::AllocId;
@@ -22,8 +23,8 @@ pub(crate) struct Flags {
     /// Only [`Self::by_address`] has it up to date.
     stale: FxHashMap<u64, Flag>,
     batches: Vec<Batch>,
-    /// The starts of the buffers that have any.
-    buffers: FxHashSet<u64>,
+    /// By the start of each buffer that has any: an address that none is below, and one that none is above.
+    buffers: FxHashMap<u64, [u64; 2]>,
 }
 
 /// A warp's atomics after one fence. They are sorted by address only if someone asks, as mostly nobody does of counters.
@@ -98,7 +99,11 @@ impl Flags {
     }
 
     pub(crate) fn has_any_in(&self, buffer: u64) -> bool {
-        self.buffers.contains(&buffer)
+        self.buffers.contains_key(&buffer)
+    }
+
+    pub(crate) fn may_have(&self, buffer: u64, addresses: RangeInclusive<u64>) -> bool {
+        self.buffers.get(&buffer).is_some_and(|[least, most]| least <= addresses.end() && addresses.start() <= most)
     }
 
     /// Offers at one address what has been released at another.
@@ -313,7 +318,7 @@ impl WarpOrder {
         if flags.batches() == MOST_BATCHES {
             flags.sort_batches();
         }
-        flags.buffers.insert(buffer);
+        flags.buffers.insert(buffer, [0, u64::MAX]);
         flags.batches.push(Batch { release, class, observer, lanes: lanes.iter_from(first_lane), origin, offsets });
         Some(())
     }
@@ -341,7 +346,9 @@ impl WarpOrder {
         }
         flags.by_address();
         let flag = flags.stale.entry(address).or_insert_with(|| {
-            flags.buffers.insert(address - access.bytes(lane).start as u64);
+            let hull = flags.buffers.entry(address - access.bytes(lane).start as u64).or_insert([address; 2]);
+            // What is forwarded stays within the flag's own bytes.
+            *hull = [hull[0].min(address), hull[1].max(address + u64::from(class.size) - 1)];
             Flag::default()
         });
         flag.renew(class, writer, observer);

@@ -42,6 +42,8 @@ pub(crate) struct BlockOrder {
     is_visited: bool,
     /// Whether the kernel has anything of block or cluster scope.
     has_narrow_scopes: bool,
+    /// Whether it has made a strong write of global memory since its last barrier, if volatile data is followed.
+    pub(crate) has_signalled: bool,
     /// The place where one of its threads last read a flag that had something to acquire.
     pub(crate) flag_read: Option<u32>,
     /// For each `mbarrier` with copies: its agent, and the copies that have been seen to be done.
@@ -131,7 +133,7 @@ impl BlockOrder {
 
     /// A barrier that every thread has waited at. One that has exited counts, as on hardware.
     pub(crate) fn pass_barrier<'a>(&mut self, warps: impl Iterator<Item = &'a mut WarpOrder>, timeline: &mut Timeline) {
-        self.barrier = timeline.tick();
+        (self.barrier, self.has_signalled) = (timeline.tick(), false);
         for warp in warps.filter(|warp| warp.takes_part()) {
             self.known.learn_all(warp.lanes.iter().map(|lane| &lane.known));
             warp.lanes.iter_mut().for_each(|lane| lane.known = Knowledge::default());

@@ -21,7 +21,7 @@ pub(crate) struct Order<'a> {
     pub(crate) block: &'a BlockOrder,
     pub(crate) warp: &'a WarpOrder,
     pub(crate) is_shared: bool,
-    /// For a buffer that the kernel can reach only through its arguments.
+    /// For a buffer of which the launch's record can tell whether it is written.
     pub(crate) allocation: Option<AllocId>,
 }
 
@@ -30,6 +30,11 @@ impl Order<'_> {
     #[inline(always)]
     pub(in crate::check::race) fn is_private(&self) -> bool {
         self.is_shared && !self.block.is_visited
+    }
+
+    /// False if a flag here could tell of no volatile data in global memory.
+    pub(crate) fn may_signal(&self) -> bool {
+        !self.is_private() || self.block.has_signalled
     }
 
     pub(crate) fn has_heard_from(&self, block: u64, lane: usize) -> bool {

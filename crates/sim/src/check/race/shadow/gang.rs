@@ -18,7 +18,11 @@ impl Shadow {
         order: &Order<'a>,
         order_of: impl Fn(usize) -> &'a WarpOrder,
     ) -> Warps {
-        self.enter_at(class, (spread.warps - spread.in_halves).any().then_some(site), order);
+        self.enter_at(
+            class,
+            ((spread.warps - spread.in_halves).any() || class.size > 1 << self.cells.shift).then_some(site),
+            order,
+        );
         if matches!(self.phase, Phase::Scattering(_)) {
             let scatter = &mut self.scatter;
             let taken = simd.run(
@@ -40,12 +44,12 @@ impl Shadow {
             _ if self.needs_whole_rule[usize::from(class.writes())] => return Warps::NONE,
             Phase::Exact => {
                 self.cells.fit(class.size);
-                if family != 0 || 1 << self.cells.shift != class.size {
+                if family != 0 {
                     return Warps::NONE;
                 }
                 let (screen, cells, log) =
                     (self.screen_for(record_of(spread.warps.first()), order), &mut self.cells, &mut self.log);
-                if let Some(bytes) = spread.run().filter(|_| class.scope.is_none())
+                if let Some(bytes) = spread.run().filter(|_| class.scope.is_none() && class.size == 1 << cells.shift)
                     && screen.take_run(cells, bytes, class.writes())
                 {
                     return spread.warps;

@@ -138,7 +138,7 @@ impl Shadow {
     /// It hands neither argument to a function out of line, so both stay in registers.
     #[inline(always)]
     pub(crate) fn take_steadily(&mut self, access: &WarpAccess<'_>, order: &Order<'_>) -> bool {
-        let (class, Offsets::Halves { stride, .. }) = (access.class, *access.offsets) else { return false };
+        let (class, Offsets::Halves { .. }) = (access.class, *access.offsets) else { return false };
         let writes = class.writes();
         if order.window() != self.window || self.needs_whole_rule[usize::from(writes)] || (writes && !self.has_written)
         {
@@ -154,9 +154,7 @@ impl Shadow {
                 let known = self.footprint_of((access.site, 0), order.block.stamp);
                 known.map(|index| self.footprints[index].add(access)).is_some()
             }
-            Phase::Exact if stride == 1 << self.cells.shift => {
-                self.screen_for(record, order).take_lines(&mut self.cells, access.offsets, class)
-            }
+            Phase::Exact => self.screen_for(record, order).take_lines(&mut self.cells, access.offsets, class),
             _ => false,
         }
     }
@@ -165,7 +163,12 @@ impl Shadow {
     #[inline(always)]
     pub(crate) fn screen(&mut self, access: &WarpAccess<'_>, order: &Order<'_>) -> Lanes {
         let class = access.class;
-        self.enter_at(class, matches!(access.offsets, Offsets::Each { .. }).then_some(access.site), order);
+        self.enter_at(
+            class,
+            (matches!(access.offsets, Offsets::Each { .. }) || class.size > 1 << self.cells.shift)
+                .then_some(access.site),
+            order,
+        );
         if self.needs_whole_rule[usize::from(class.writes())] {
             return access.lanes;
         }
@@ -217,9 +220,6 @@ impl Shadow {
     #[inline(always)]
     fn screen_exactly(&mut self, access: &WarpAccess<'_>, record: Record, order: &Order<'_>) -> Lanes {
         self.cells.fit(access.class.size);
-        if 1 << self.cells.shift != access.class.size {
-            return access.lanes;
-        }
         let left = self.screen_for(record, order).run((&mut self.cells, &mut self.log), access, order);
         self.bound_log(order.timeline, order.is_private());
         left
@@ -274,7 +274,7 @@ impl Shadow {
         self.enter_at(class, None, order);
     }
 
-    /// The same, given the site if the access is in no regular pattern.
+    /// The same, given the site if the access does not fill lines of cells.
     #[inline(always)]
     fn enter_at(&mut self, class: Class, site: Option<u32>, order: &Order<'_>) {
         let window = order.window();
