@@ -141,7 +141,7 @@ impl Block {
             );
         }
         for warp in &mut self.warps {
-            warp.state.restart(entry);
+            warp.state.restart(entry, program);
         }
         (state.sightings, state.has_polled) = Default::default();
         state.warpgroups.clear();

@@ -6,6 +6,7 @@ use std::cell::Cell;
 
 use crate::Cells;
 use crate::check::race::Offsets;
+use crate::isa::Registers;
 use crate::lanes::{HALF, Lanes, Row, Simd, WARP_SIZE, opaque};
 use crate::program::RowId;
 
@@ -97,27 +98,36 @@ pub(super) fn read_whole<const SIZE: usize>(
     );
 }
 
-/// Into the rows that `outputs` begins with, of which it leaves the other lanes alone.
+/// For the active lanes, into the rows that `outputs` begins with.
 #[inline(always)]
 pub(super) fn gather<const SIZE: usize>(
     simd: Simd,
     bytes: &[Cell<u8>],
-    (offsets, lanes): (&Row, Lanes),
-    rows: &mut [Row],
+    (row, lanes): (&Row, Lanes),
+    registers: &mut Registers<'_>,
     outputs: &[RowId],
 ) {
+    if SIZE == 4 && lanes.count() > FEW_LANES {
+        return simd.gather(bytes, row, lanes, &mut registers.rows[usize::from(outputs[0])]);
+    }
+    let offsets = Offsets::Each { origin: 0, row };
+    if SIZE > 4 && lanes.count() > FEW_LANES {
+        return read::<SIZE>(
+            bytes,
+            &offsets,
+            lanes,
+            #[inline(always)]
+            |index, values| registers.write(outputs[index], values),
+        );
+    }
     for index in 0..rows_of(SIZE) {
-        let row = &mut rows[usize::from(outputs[index])];
-        if SIZE >= 4 && lanes.count() > FEW_LANES {
-            simd.gather(&bytes[4 * index..], offsets, lanes, row);
-        } else {
-            Offsets::Each { origin: 0, row: offsets }.for_each(
-                lanes,
-                0,
-                #[inline(always)]
-                |lane, start| row[lane] = word::<SIZE>(&bytes[start..].array(), index),
-            );
-        }
+        let row = &mut registers.rows[usize::from(outputs[index])];
+        offsets.for_each(
+            lanes,
+            0,
+            #[inline(always)]
+            |lane, start| row[lane] = word::<SIZE>(&bytes[start..].array(), index),
+        );
     }
 }
 

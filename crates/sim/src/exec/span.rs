@@ -2,7 +2,7 @@
 
 use crate::check::race::{Offsets, Spread};
 use crate::isa::{Registers, RowId};
-use crate::lanes::{GANG_SIZE, HALF, Lanes, Row, Simd, WARP_SIZE, Warps, is_in_halves, opaque, steps_of, truth};
+use crate::lanes::{GANG_SIZE, HALF, Lanes, Row, Simd, UPPER_HALF, Warps, is_in_halves, opaque, steps_of, truth};
 
 /// The addresses around a valid one that are valid too. Only their low halves may differ, so it stays within 4 GiB of
 /// address and of offset.
@@ -53,7 +53,14 @@ impl Span {
     #[inline(always)]
     pub(super) fn spread(&self, simd: Simd, addresses: Addresses<'_>, full: Warps, spread: &mut Spread) -> Option<()> {
         (spread.in_halves, spread.is_one_run) = (Warps::NONE, false);
-        if full == spread.warps && self.spread_alike(simd, addresses, spread).is_some() {
+        if full == spread.warps
+            && simd
+                .run(
+                    #[inline(always)]
+                    |_| self.spread_evenly(addresses, spread),
+                )
+                .is_some()
+        {
             return Some(());
         }
         for index in full.warps() {
@@ -80,40 +87,41 @@ impl Span {
         )
     }
 
-    /// The fast path: the first warp is in halves, and each other one is the same but for where it starts.
+    /// The fast path: the warps are neighbours and in halves, and each is equally far from the one before.
     #[inline(always)]
-    fn spread_alike(&self, simd: Simd, addresses: Addresses<'_>, spread: &mut Spread) -> Option<()> {
-        let (first, span) = (spread.warps.first(), *self);
-        let (pattern, _) = address_of(addresses, first);
-        let (start, gap, stride) =
-            (pattern[0], pattern[HALF].wrapping_sub(pattern[0]), pattern[1].wrapping_sub(pattern[0]));
-        let steps = (stride & !self.size == 0).then(|| steps_of(stride))?;
-        let room = self.extent.checked_sub((HALF as u32 - 1) * stride)?;
-        simd.run(
+    fn spread_evenly(&self, addresses: Addresses<'_>, spread: &mut Spread) -> Option<()> {
+        let (first, last) = (spread.warps.first(), spread.warps.last());
+        (spread.warps.count() as usize == last + 1 - first).then_some(())?;
+        let (low, next) = (address_of(addresses, first).0, address_of(addresses, last.min(first + 1)).0);
+        let [stride, gap, step] = [low[1], low[HALF], next[0]].map(
             #[inline(always)]
-            move |_| {
-                let lane_0 = opaque(0) % WARP_SIZE;
-                let pattern = Row::from_fn(|lane| steps[lane].wrapping_add(gap & truth(lane >= HALF)));
-                let (mut strays, mut farthest, mut moves, mut gaps, mut next) =
-                    (Row::ZERO, 0, gap | start ^ span.valid, gap ^ HALF as u32 * span.size, start);
-                for index in spread.warps.warps() {
-                    let (low, high) = address_of(addresses, index);
-                    let (own, second) = (low[lane_0], low[lane_0].wrapping_add(gap));
-                    strays = Row::from_fn(|lane| {
-                        strays[lane] | low[lane].wrapping_sub(pattern[lane]) ^ own | high[lane] ^ span.high
-                    });
-                    farthest = farthest.max(own.wrapping_sub(span.least)).max(second.wrapping_sub(span.least));
-                    (moves, gaps, next) =
-                        (moves | own ^ start, gaps | own ^ next, own.wrapping_add(WARP_SIZE as u32 * span.size));
-                    spread.starts[index] = [own.wrapping_add(span.to_offset), second.wrapping_add(span.to_offset)];
-                }
-                (Row::or_of(|lane| strays[lane]) | moves & (span.size - 1) == 0 && farthest <= room).then_some(())?;
-                let are_neighbours = ((spread.warps.0 >> first) + 1).is_power_of_two();
-                (spread.in_halves, spread.stride, spread.is_one_run) =
-                    (spread.warps, stride as usize, gaps == 0 && stride != 0 && are_neighbours);
-                Some(())
-            },
-        )
+            |other| other.wrapping_sub(low[0]),
+        );
+        (stride & !self.size == 0 && (low[0] ^ self.valid | gap | step) & (self.size - 1) == 0).then_some(())?;
+        let (start, ways) = (
+            i64::from(low[0].wrapping_sub(self.least)),
+            [gap as i32 as i64, step as i32 as i64 * (last - first) as i64],
+        );
+        let farthest = start + ways[0].max(0) + ways[1].max(0) + i64::from(stride) * (HALF as i64 - 1);
+        (start + ways[0].min(0) + ways[1].min(0) >= 0 && farthest <= self.extent.into()).then_some(())?;
+
+        let (steps, [start, gap, step, high]) = (steps_of(stride), opaque([low[0], gap, step, self.high]));
+        let mut expected = Row::from_fn(|lane| start.wrapping_add(steps[lane]).wrapping_add(gap & UPPER_HALF[lane]));
+        let mut strays = Row::ZERO;
+        for index in first..last + 1 {
+            let rows = address_of(addresses, index);
+            strays = Row::from_fn(|lane| strays[lane] | rows.0[lane] ^ expected[lane] | rows.1[lane] ^ high);
+            expected = Row::from_fn(|lane| expected[lane].wrapping_add(step));
+        }
+        (Row::or_of(|lane| strays[lane]) == 0).then_some(())?;
+        let of_warp_0 = start.wrapping_add(self.to_offset).wrapping_sub(step.wrapping_mul(first as u32));
+        for (index, starts) in spread.starts.iter_mut().enumerate() {
+            let own = of_warp_0.wrapping_add(step.wrapping_mul(index as u32));
+            *starts = [own, own.wrapping_add(gap)];
+        }
+        let is_one_run = stride != 0 && gap == HALF as u32 * stride && (first == last || step == 2 * gap);
+        (spread.in_halves, spread.stride, spread.is_one_run) = (spread.warps, stride as usize, is_one_run);
+        Some(())
     }
 
     /// Gives those of the lanes that are in the span, and their offsets.

@@ -14,26 +14,28 @@ pub(super) struct Warp {
     pub(super) state: WarpState,
 }
 
+/// What every block touches comes first, and so lies together.
+#[repr(C)]
 pub(super) struct WarpState {
     /// The lanes that it starts with, and those that have not exited.
     pub(super) all: Lanes,
     pub(super) live: Lanes,
     /// Every live lane but the running ones.
     pub(super) groups: Vec<Group>,
-    /// The mask that each lane waiting at a collective gave.
-    pub(super) member_masks: Row,
-    pub(super) calls: Calls,
-    pub(super) local: LocalMemory,
-    pub(super) order: WarpOrder,
     /// For each row its undefined bits, and their provenance. Empty while there are none.
     pub(super) undefined: Vec<[Row; 2]>,
-    /// How many groups of asynchronous copies each lane has committed, how many of bulk copies, and how many of products.
-    pub(super) copy_groups: [Row; 3],
     /// The lanes that have arrived at the cluster's barrier and not waited, by whether that was in an odd round.
     pub(super) arrived: [Lanes; 2],
     /// The lanes whose latest try at a wait failed, and what that was for.
     pub(super) awaited: Option<(Lanes, Waiting)>,
     pub(super) midway: Option<Midway>,
+    pub(super) order: WarpOrder,
+    pub(super) calls: Calls,
+    /// The mask that each lane waiting at a collective gave.
+    pub(super) member_masks: Row,
+    /// How many groups of asynchronous copies each lane has committed, how many of bulk copies, and how many of products.
+    pub(super) copy_groups: [Row; 3],
+    pub(super) local: LocalMemory,
 }
 
 /// How far the lanes that run next had come in their basic block when the warp left a gang.
@@ -72,12 +74,15 @@ impl WarpState {
     }
 
     /// Gets it ready for the next block.
-    pub(super) fn restart(&mut self, entry: u32) {
+    #[inline(always)]
+    pub(super) fn restart(&mut self, entry: u32, program: &Program) {
         self.live = self.all;
         self.groups.clear();
         self.groups.push(Group { at: entry, lanes: self.all, status: Status::Ready });
-        self.calls.clear();
-        self.local.restart();
+        if program.functions.len() > 1 || !program.local_names.is_empty() {
+            self.calls.clear();
+            self.local.restart();
+        }
         self.order.restart();
         self.undefined.clear();
         (self.arrived, self.awaited) = Default::default();

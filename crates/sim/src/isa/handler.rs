@@ -15,6 +15,11 @@ pub(crate) struct Op {
     pub(crate) detail: u32,
 }
 
+impl Op {
+    /// In place of its last row, for arithmetic whose outputs hold nothing for the lanes that take no part.
+    pub(crate) const WRITES_ALL_LANES: RowId = RowId::MAX;
+}
+
 const _: () = assert!(size_of::<Op>() <= 32, "two ops should share a cache line");
 
 /// All that arithmetic can reach. The interpreter's state starts with this, so one indirect call runs any instruction.

@@ -146,6 +146,16 @@ static STEPS: [Row; 6] = {
     steps
 };
 
+/// As a predicate.
+pub(crate) static UPPER_HALF: Row = {
+    let (mut row, mut lane) = ([0; WARP_SIZE], HALF);
+    while lane < WARP_SIZE {
+        row[lane] = u32::MAX;
+        lane += 1;
+    }
+    Row(row)
+};
+
 const LANE_BITS: Row = {
     let (mut bits, mut lane) = ([0; WARP_SIZE], 0);
     while lane < WARP_SIZE {

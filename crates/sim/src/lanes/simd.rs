@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-#[cfg(target_arch = "x86_64")]
-use super::avx512;
 use super::{Lanes, Row, WARP_SIZE};
+#[cfg(target_arch = "x86_64")]
+use super::{avx2, avx512};
 use crate::Cells;
 
 /// Proof that the processor has a width.
@@ -20,13 +20,13 @@ pub(crate) enum Width {
     Avx512,
 }
 
-/// Returns what the function of this name in `avx512` gives, where the width allows.
-macro_rules! if_widest {
-    ($simd:ident, $function:ident($($argument:expr),*)) => {
+/// At one width, returns what a function that was written for that gives.
+macro_rules! if_width {
+    ($simd:ident, $width:ident, $call:expr) => {
         #[cfg(target_arch = "x86_64")]
-        if $simd.0 == Width::Avx512 {
-            // SAFETY: the function is unsafe only for needing AVX-512.
-            return unsafe { avx512::$function($($argument),*) };
+        if $simd.0 == Width::$width {
+            // SAFETY: the function is unsafe only for needing that width.
+            return unsafe { $call };
         }
     };
 }
@@ -87,19 +87,21 @@ impl Simd {
 
     #[inline(always)]
     pub(crate) fn truths(self, row: &Row) -> Lanes {
-        if_widest!(self, truths(row));
+        if_width!(self, Avx512, avx512::truths(row));
+        if_width!(self, Avx2, avx2::truths(row));
         row.truths()
     }
 
     #[inline(always)]
     pub(crate) fn predicate(self, lanes: Lanes) -> Row {
-        if_widest!(self, predicate(lanes));
+        if_width!(self, Avx512, avx512::predicate(lanes));
         lanes.to_row()
     }
 
     #[inline(always)]
     pub(crate) fn permuted(self, row: &Row, sources: &Row) -> Row {
-        if_widest!(self, permuted(row, sources));
+        if_width!(self, Avx512, avx512::permuted(row, sources));
+        if_width!(self, Avx2, avx2::permuted(row, sources));
         row.permuted(sources)
     }
 
@@ -107,7 +109,7 @@ impl Simd {
     #[inline(always)]
     pub(crate) fn gather(self, bytes: &[Cell<u8>], offsets: &Row, lanes: Lanes, row: &mut Row) {
         if bytes.len() <= i32::MAX as usize {
-            if_widest!(self, gather(bytes, offsets, lanes, row));
+            if_width!(self, Avx512, avx512::gather(bytes, offsets, lanes, row));
         }
         let last = bytes.len().checked_sub(4).expect("the lanes are in bounds");
         let mut load = |lane: usize| row[lane] = u32::from_le_bytes(bytes[last.min(offsets[lane] as usize)..].array());
@@ -117,7 +119,7 @@ impl Simd {
     /// Puts the values of these lanes at the start of the list. The rest of it may change too.
     #[inline(always)]
     pub(crate) fn compress(self, row: &Row, lanes: Lanes, list: &mut [u32; WARP_SIZE]) {
-        if_widest!(self, compress(row, lanes, list));
+        if_width!(self, Avx512, avx512::compress(row, lanes, list));
         list.iter_mut().zip(lanes.iter()).for_each(|(value, lane)| *value = row[lane]);
     }
 }

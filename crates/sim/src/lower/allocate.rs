@@ -1,11 +1,14 @@
 //! Lets planes that are never live together share a row, so that a warp's registers stay in the cache.
 //!
-//! This is linear scan. It is sound however lanes diverge, because an instruction writes only its active lanes.
+//! This is linear scan. It is sound however lanes diverge, because an instruction writes only its active lanes. The
+//! exception is a *fleeting* plane, which lives within one basic block: those share rows only with each other, where lanes that are
+//! elsewhere keep nothing.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::ir::{Plane, Routine};
+use crate::program::End;
 
 /// The planes that some path reads before anything has written them.
 pub(super) fn unassigned(routine: &Routine) -> Vec<Plane> {
@@ -13,23 +16,44 @@ pub(super) fn unassigned(routine: &Routine) -> Vec<Plane> {
     starts_live.filter(|plane| !routine.parameters.contains(plane)).collect()
 }
 
+/// Whether each plane is fleeting.
+pub(super) fn fleeting(routine: &Routine) -> Vec<bool> {
+    let (mut homes, mut is_fleeting) = (vec![None; routine.planes], vec![true; routine.planes]);
+    let mut spoil = |plane: &Plane| is_fleeting.get_mut(plane.index()).into_iter().for_each(|it| *it = false);
+    routine.parameters.iter().chain(&routine.lasting).for_each(&mut spoil);
+    for (index, block) in routine.blocks.iter().enumerate() {
+        for step in block.all_steps() {
+            step.inputs.iter().filter(|plane| homes.get(plane.index()) != Some(&Some(index))).for_each(&mut spoil);
+            for plane in &step.outputs {
+                if *homes[plane.index()].get_or_insert(index) != index || step.is_conditional {
+                    spoil(plane);
+                }
+            }
+        }
+        block.last.outputs.iter().for_each(&mut spoil);
+        // Lanes may wait at any other end.
+        block.last.inputs.iter().filter(|_| !matches!(block.end, End::Branch(_))).for_each(&mut spoil);
+    }
+    is_fleeting
+}
+
 /// The row of each plane, and how many rows there are.
-pub(super) fn assign_rows(routine: &Routine) -> (Vec<u32>, usize) {
+pub(super) fn assign_rows(routine: &Routine, is_fleeting: &[bool]) -> (Vec<u32>, usize) {
     let mut intervals: Vec<_> =
         live_intervals(routine).0.into_iter().enumerate().filter(|(_, (start, end))| start <= end).collect();
     intervals.sort_by_key(|&(_, (start, _))| start);
     let (mut rows, mut count) = (vec![0; routine.planes], 0);
-    let (mut taken, mut free) = (BinaryHeap::new(), Vec::new());
+    let (mut taken, mut free) = (BinaryHeap::<Reverse<(usize, usize)>>::new(), [Vec::new(), Vec::new()]);
     for (plane, (start, end)) in intervals {
-        while let Some(&Reverse((_, row))) = taken.peek().filter(|Reverse((until, _))| *until < start) {
-            free.push(row);
+        while let Some(&Reverse((_, done))) = taken.peek().filter(|Reverse((until, _))| *until < start) {
+            free[usize::from(is_fleeting[done])].push(rows[done]);
             taken.pop();
         }
-        rows[plane] = free.pop().unwrap_or_else(|| {
+        rows[plane] = free[usize::from(is_fleeting[plane])].pop().unwrap_or_else(|| {
             count += 1;
             count - 1
         });
-        taken.push(Reverse((end, rows[plane])));
+        taken.push(Reverse((end, plane)));
     }
     (rows, count as usize)
 }

@@ -247,7 +247,8 @@ fn spoil_unassigned(routine: &mut Routine, tables: &mut Tables) {
 
 /// None if the rows run out.
 fn emit(program: &mut Program, routine: &Routine, address: u64, choice: Choice) -> Option<()> {
-    let ((assigned, count), reads) = (allocate::assign_rows(routine), simplify::count_reads(routine));
+    let is_fleeting = if program.is_plain { vec![false; routine.planes] } else { allocate::fleeting(routine) };
+    let ((assigned, count), reads) = (allocate::assign_rows(routine, &is_fleeting), simplify::count_reads(routine));
     let (first_row, first_block) = (program.row_count, program.blocks.len() as u32);
     program.row_count += count;
     let rows = RowId::try_from(first_row).ok()?..RowId::try_from(program.row_count).ok()?;
@@ -270,6 +271,11 @@ fn emit(program: &mut Program, routine: &Routine, address: u64, choice: Choice) 
             rows.iter_mut().zip(step.outputs.iter().chain(&step.inputs)).for_each(|(row, plane)| *row = row_of(plane));
             if let Action::Load(Access { lead: Some((slot, distance)), .. }) = step.action {
                 rows[LEAD_AT..].copy_from_slice(&[slot.into(), distance]);
+            }
+            if let (Action::Lane(..), ..10) = (step.action, step.outputs.len() + step.inputs.len())
+                && step.outputs.iter().all(|plane| is_fleeting[plane.index()])
+            {
+                rows[9] = Op::WRITES_ALL_LANES;
             }
             if !matches!(step.action, Action::Copy) || rows[0] != rows[1] {
                 let detail = add_detail(program, step);

@@ -5,34 +5,66 @@
 use super::Gang;
 use crate::MemoryKind;
 use crate::check::race::{Offsets, Order, Spread};
+use crate::exec::cluster::ClusterState;
 use crate::exec::elements::{self, rows_of};
 use crate::exec::resolve::{self, Target};
 use crate::exec::span::Span;
 use crate::exec::{kin, watch};
 use crate::isa::Registers;
-use crate::lanes::{GANG_SIZE, Simd, Warps};
-use crate::memory::{Store, Strides};
+use crate::lanes::{GANG_SIZE, Row, Simd, Warps};
+use crate::memory::{Memory, Store, Strides};
 use crate::program::{Access, Action, LEAD_AT, LEADS, Lead, Op, RowId};
 
 #[derive(Default)]
 pub(in crate::exec) struct Spreads {
     /// What the check has found for each lead, and last for an access that has none.
     found: [(Option<Target>, Spread); LEADS + 1],
+    /// For a lead whose lanes are scattered and each read four neighbouring words: those words, by warp.
+    quads: [Vec<[Row; 4]>; LEADS],
     strides: Strides,
 }
 
-const SPANS: usize = 32;
+const MOST_SPANS: usize = 512;
 
 /// The span that each site has last been found in, roughly. They hold until the launch stalls.
 #[derive(Default)]
-pub(in crate::exec) struct Spans([Option<(SiteKey, Target, Span)>; SPANS]);
+pub(in crate::exec) struct Spans(Vec<Option<(SiteKey, Target, Span)>>);
 
 /// The site, its lead's family if it stands for that, and where its block's shared variables start.
 type SiteKey = (u32, u16, usize);
 
 pub(super) fn lead(gang: &mut Gang<'_>, op: &Op) {
     let Action::Lead(access, lead) = &gang.program.detail(op.detail).action else { return };
-    check(gang, access, Some(lead), &op.rows);
+    let slot = check(gang, access, Some(lead), &op.rows);
+    let ((target, spread), quads) = (&gang.spreads.found[slot], &mut gang.spreads.quads[slot]);
+    let is_quad = (access.class.size, lead.span) == (4, 12) && gang.program.kin[usize::from(lead.family) - 1].len() > 2;
+    let store = store_of(gang.cluster, gang.memory, *target).filter(|_| is_quad && !spread.in_halves.any());
+    let Some(bytes) = store.map(|store| store.bytes.get()) else { return quads.clear() };
+    quads.resize(GANG_SIZE, [Row::ZERO; 4]);
+    gang.simd.run(
+        #[inline(always)]
+        |_| {
+            for index in spread.warps.warps() {
+                let offsets = Offsets::Each { origin: 0, row: &spread.each[index] };
+                elements::read::<16>(
+                    bytes,
+                    &offsets,
+                    spread.lanes[index],
+                    #[inline(always)]
+                    |word, values| quads[index][word] = *values,
+                );
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn store_of<'a>(cluster: &'a ClusterState, memory: &'a Memory, target: Option<Target>) -> Option<&'a Store> {
+    match target? {
+        Target::Shared(index) => Some(&cluster.shared[index]),
+        Target::Allocation(id) => memory[id].store.as_deref(),
+        Target::Local => None,
+    }
 }
 
 #[inline(always)]
@@ -43,19 +75,20 @@ pub(super) fn load<const SIZE: usize>(gang: &mut Gang<'_>, op: &Op, simd: Simd) 
         _ => (check(gang, access, None, &op.rows[rows_of(SIZE)..]), 0),
     };
     let ((target, spread), registers) = (&gang.spreads.found[slot], &mut gang.registers);
-    let store = match *target {
-        Some(Target::Shared(index)) => Some(&gang.cluster.shared[index]),
-        Some(Target::Allocation(id)) => gang.memory[id].store.as_deref(),
-        _ => None,
-    };
-    let Some(store) = store else { return gang.run_each(gang.chosen, op) };
+    let Some(store) = store_of(gang.cluster, gang.memory, *target) else { return gang.run_each(gang.chosen, op) };
+    if let Some(quads) = gang.spreads.quads.get(slot).filter(|quads| SIZE == 4 && !quads.is_empty()) {
+        for index in spread.warps.warps() {
+            registers[index].write(op.rows[0], &quads[index][usize::from(distance / 4 % 4)]);
+        }
+        return finish(gang, slot, op);
+    }
     let bytes = &store.bytes.get()[usize::from(distance)..];
     spread.for_each(
         #[inline(always)]
         |index, offsets, lanes| match *offsets {
             Offsets::Halves { .. } => elements::read_whole::<SIZE>(bytes, offsets, registers[index].rows, &op.rows),
             Offsets::Each { row, .. } => {
-                elements::gather::<SIZE>(simd, bytes, (row, lanes), registers[index].rows, &op.rows)
+                elements::gather::<SIZE>(simd, bytes, (row, lanes), &mut registers[index], &op.rows)
             }
         },
     );
@@ -162,7 +195,10 @@ fn clear(
 ) -> Option<Target> {
     let (warps, class, (reach, family)) = (gang.chosen, access.class, lead.map_or((0, 0), |it| (it.span, it.family)));
     warps.any().then_some(())?;
-    let (key, place) = ((access.site, family, gang.block.first_shared), access.site as usize % SPANS);
+    let (key, place) = ((access.site, family, gang.block.first_shared), access.site as usize % MOST_SPANS);
+    if gang.launch.spans.0.is_empty() {
+        gang.launch.spans.0.resize(gang.program.sites.len().min(MOST_SPANS), None);
+    }
     let mut is_fresh = false;
     let target = loop {
         if let Some((known, target, span)) = &gang.launch.spans.0[place]

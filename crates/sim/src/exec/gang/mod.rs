@@ -25,7 +25,7 @@ use crate::memory::Memory;
 use crate::program::{Barrier, BarrierOperation, BasicBlock, End, Op, Program};
 
 /// A kernel runs so many instructions warp by warp first. That is the order in which a missing barrier does the most harm.
-pub(crate) const STEPS_ALONE: u64 = 1 << 16;
+pub(crate) const STEPS_ALONE: u64 = 1 << 14;
 /// A gang breaks up after so many for each warp, in case one waits for another in a way that we do not recognise.
 const MOST_STEPS: u64 = 1 << 19;
 

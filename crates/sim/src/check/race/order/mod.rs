@@ -164,6 +164,7 @@ impl BlockOrder {
 }
 
 impl WarpOrder {
+    #[inline(always)]
     pub(crate) fn restart(&mut self) {
         self.partly_synced.clear();
         if self.takes_part() {
