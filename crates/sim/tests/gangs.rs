@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use gpucheck_report::protocol::Settings;
+use gpucheck_sim::{Deed, MemoryKind};
 use support::{Gpu, Random};
 
 const BYTES: usize = 96 << 10;
@@ -61,7 +62,8 @@ impl Writer {
     fn statements(&mut self, depth: usize) {
         for _ in 0..1 + self.random.below(if depth == 0 { 12 } else { 3 }) {
             let guard = self.random.pick(&["", "", "", "", "@few", "@!few", "@odd"]);
-            let (ty, data) = match self.size {
+            let is_narrower = self.size > 4 && self.random.below(5) == 0;
+            let (ty, data) = match if is_narrower { 4 } else { self.size } {
                 16 => ("v4.u32".into(), "{y, t, u, v}"),
                 8 => ("v2.u32".into(), "{y, t}"),
                 size => (format!("u{}", 8 * size), "y"),
@@ -71,7 +73,7 @@ impl Writer {
                 4..8 => format!("add.u32 y, x, t; {guard} st.{}.{ty} [a], {data};", self.address(true)),
                 8 => {
                     let layout = self.random.pick(&[LAYOUTS, SHARING].concat());
-                    let offsets = [0, 1, self.random.pick(&[2, 40, -1])].map(|it| it * self.size as i32);
+                    let offsets = [0, 1, self.random.pick(&[2, 3, 3, 40, -1])].map(|it| it * self.size as i32);
                     let loads = offsets.map(|it| format!("ld.global.{ty} {data}, [a+{it}]; add.u32 x, x, y;\n"));
                     format!("{layout}; mad.wide.s32 a, i, {}, input;\n{}", self.size, loads.concat())
                 }
@@ -149,7 +151,12 @@ fn run((text, size): &(String, usize), seed: u64, is_plain: bool) -> Option<(Vec
         gpu.simulator.share_small_launches();
     }
     let bytes = Vec::from_iter((0..BYTES).map(|index| (index * index / 7) as u8));
-    let output = if random.below(4) == 0 { gpu.allocate(BYTES) } else { gpu.upload(&bytes) };
+    gpu.simulator.set_live(true);
+    let output = match random.below(6) {
+        0 => gpu.allocate(BYTES),
+        1 => gpu.upload_to(MemoryKind::Managed, &bytes),
+        _ => gpu.upload(&bytes),
+    };
     let (module, input, counts) = (gpu.load(text), gpu.upload(&bytes), gpu.upload(&[0; 2048]));
     gpu.synchronize();
     let (shape, arguments) = ([[3, 1, 1], [random.pick(&[64, 80, 128, 256, 320]), 1, 1]], [input, output, counts]);
@@ -159,6 +166,8 @@ fn run((text, size): &(String, usize), seed: u64, is_plain: bool) -> Option<(Vec
     if gpu.complaints().iter().any(|kind| kind.ends_with("race")) {
         return None;
     }
+    let byte = output + random.below(2000 * size) as u64;
+    gpu.touch(byte..byte + 1, random.pick(&[Deed::Read, Deed::Write]));
     let (first, other) = (gpu.stream, gpu.simulator.create_stream());
     gpu.stream = other;
     for probe in 0..PROBES {
@@ -196,7 +205,7 @@ fn lockstep_loses_no_race_and_changes_nothing_else() {
         }
     }
     assert!(racy > cases / 30 && racy < cases / 2, "{racy} of {cases} kernels race");
-    for kind in ["out-of-bounds", "misaligned", "uninit-read", "exit-before-barrier", "stream-race"] {
+    for kind in ["out-of-bounds", "misaligned", "uninit-read", "exit-before-barrier", "stream-race", "host-race"] {
         assert!(all.contains(kind), "no kernel has {kind}");
     }
 }

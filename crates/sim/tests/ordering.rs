@@ -197,3 +197,17 @@ fn a_wait_with_back_off_is_a_deadlock() {
                 done: st.u64 [%out], %d0;";
     check(body, [1, 1], &["deadlock"]);
 }
+
+#[test]
+fn a_shared_flag_does_not_hand_over_volatile_global_data_by_itself() {
+    let body = |between: &str| {
+        format!(
+            "setp.eq.u32 %p0, %t, 0; setp.eq.u32 %p1, %t, 32; @%p0 st.shared.u32 [tile], 0; bar.sync 0;
+             @%p0 st.volatile.global.u32 [%out], 7; {between} @%p0 atom.shared.exch.b32 %r0, [tile], 1; @!%p1 bra done;
+             again: atom.shared.or.b32 %r0, [tile], 0; setp.eq.u32 %p2, %r0, 0; @%p2 bra again;
+             ld.volatile.global.u32 %r1, [%out]; done: ret;"
+        )
+    };
+    check(&body(""), [1, 64], &["unfenced-flag"]);
+    check(&body("bar.sync 0;"), [1, 64], &[]);
+}

@@ -348,3 +348,45 @@ fn a_write_after_a_large_read_is_never_missed() {
     let disguised = sweep("mul.lo.u64 same, base, 1; st.global.u32 [same+1600000], 1;").0.complaints();
     assert!(disguised[0].starts_with("unsupported: a write to what the kernel has read"), "{disguised:?}");
 }
+
+#[test]
+fn a_large_read_of_a_variable_is_judged_exactly_if_the_kernel_may_write_it() {
+    let cases = [
+        ("", &[][..]),
+        ("st.global.u32 [other], 1;", &[]),
+        ("st.global.u32 [a], 1;", &[]),
+        ("st.global.u32 [table+40], 1;", &["data-race"]),
+    ];
+    for (more, expected) in cases {
+        let mut gpu = racecheck(0);
+        let module = gpu.load(&format!(
+            ".version 8.0\n.target sm_80\n.address_size 64\n.global .b32 table[524288]; .global .b32 other;\n\
+             .entry k() {{ .reg .b32 r, t; .reg .b64 a; .reg .pred p; mov.u64 a, table; mov.u32 t, %tid.x; mov.u32 r, %ctaid.x;\n\
+             mad.lo.u32 t, r, 256, t; mad.wide.u32 a, t, 4, a; ld.global.u32 r, [a]; setp.ne.u32 p, t, 524287; @p ret; {more} }}"
+        ));
+        gpu.launch(module, "k", [[2048, 1, 1], [256, 1, 1]], 0, &[]);
+        assert_eq!(gpu.complaints(), expected, "{more}");
+    }
+}
+
+/// Each thread writes its word, and then adds to the counter of the even threads or of the odd ones.
+#[test]
+fn a_warps_atomics_hand_each_lanes_past_to_another_launch_through_its_own_counter() {
+    for (fence, word, races) in [("fence.sc.gpu;", 6, false), ("fence.sc.gpu;", 7, true), ("", 6, true)] {
+        let mut gpu = racecheck(0);
+        let module = gpu.load(&format!(
+            ".version 8.0\n.target sm_80\n.address_size 64\n.entry give(.param .u64 p) {{ .reg .b32 t; .reg .b64 base, a;\n\
+             ld.param.u64 base, [p]; mov.u32 t, %tid.x; mad.wide.u32 a, t, 4, base; st.global.u32 [a+8], t; {fence}\n\
+             and.b32 t, t, 1; mad.wide.u32 a, t, 4, base; red.relaxed.gpu.global.add.u32 [a], 1; }}\n\
+             .entry take(.param .u64 p) {{ .reg .b32 t; .reg .b64 base; ld.param.u64 base, [p];\n\
+             ld.acquire.gpu.global.u32 t, [base]; ld.global.u32 t, [base+{}]; }}",
+            8 + 4 * word
+        ));
+        let data = gpu.upload(&[0; 512]).to_le_bytes();
+        gpu.synchronize();
+        gpu.launch(module, "give", [[1, 1, 1], [64, 1, 1]], 0, &[&data]);
+        gpu.stream = gpu.simulator.create_stream();
+        gpu.launch(module, "take", [[1, 1, 1]; 2], 0, &[&data]);
+        assert_eq!(gpu.complaints(), ["stream-race"][..races.into()], "{fence} {word}");
+    }
+}

@@ -10,6 +10,9 @@ use crate::lanes::{HALF, Lanes, Row};
 use crate::memory::Store;
 use crate::program::{Action, LEAD_AT, LEADS, Op};
 
+/// In bytes, on average, between kin whose gaps are asked about.
+pub(super) const WIDEST_GAP: usize = 512;
+
 /// Where the lowest of some kin reads.
 #[derive(Default)]
 pub(super) struct Cleared {
@@ -70,7 +73,7 @@ pub(super) fn is_written(
     match *offsets {
         _ if store.init.is_complete() => true,
         Offsets::Halves { starts, stride } => {
-            span < 512 * count && starts.iter().all(|&start| has(start, (HALF - 1) * stride + size))
+            span < WIDEST_GAP * count && starts.iter().all(|&start| has(start, (HALF - 1) * stride + size))
         }
         Offsets::Each { .. } if span == 0 => store.init.are_all_written(offsets, lanes, size),
         Offsets::Each { .. } => span < 64 * count && lanes.iter().all(|lane| has(offsets.start(lane), size)),

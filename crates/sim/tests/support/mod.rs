@@ -138,7 +138,12 @@ impl Gpu {
     }
 
     pub fn upload(&mut self, bytes: &[u8]) -> u64 {
-        let (address, extent) = (self.allocate(bytes.len()), Extent::linear(bytes.len() as u64));
+        self.upload_to(MemoryKind::Device, bytes)
+    }
+
+    pub fn upload_to(&mut self, kind: MemoryKind, bytes: &[u8]) -> u64 {
+        let address = self.simulator.allocate(kind, bytes.len() as u64, Owner(0), CALL).unwrap();
+        let extent = Extent::linear(bytes.len() as u64);
         let from = Place::Pageable(host_bytes(bytes.to_vec()));
         self.simulator.copy(self.stream, Place::Address(address).into(), from.into(), extent, CALL).unwrap();
         address

@@ -39,7 +39,7 @@ impl Spread {
         }
         for index in others.warps() {
             if !visit(index, &Offsets::Each { origin: 0, row: &self.each[index] }, self.lanes[index]) {
-                return in_halves | others - Lanes(u32::MAX << index);
+                return in_halves | (others - Lanes(u32::MAX << index));
             }
         }
         self.warps

@@ -5,11 +5,12 @@
 //! computes the same bytes either way. One with a race has it reported either way, though perhaps from the other side.
 
 mod access;
+mod check;
 mod handler;
 
 use std::hint::select_unpredictable;
 
-pub(super) use self::access::{Spans, Spreads};
+pub(super) use self::check::{Spans, Spreads};
 pub(super) use self::handler::handler_for;
 use super::block::{Block, BlockState};
 use super::cluster::ClusterState;
@@ -224,7 +225,7 @@ impl Gang<'_> {
         let (mut taken, mut some, mut others) = ([Lanes::NONE; GANG_SIZE], Lanes::NONE, Lanes::NONE);
         for index in self.running.warps() {
             taken[index] = simd.truths(&self.registers[index].rows[usize::from(block.input)]) & self.groups[index];
-            (some, others) = (some | taken[index], others | self.groups[index] - taken[index]);
+            (some, others) = (some | taken[index], others | (self.groups[index] - taken[index]));
         }
         if !(some.any() && others.any()) {
             return Some(if some.any() { target } else { block.next });
@@ -301,7 +302,7 @@ impl Gang<'_> {
             self.registers[index].active = simd.predicate(lanes);
         }
         self.active[index] = lanes;
-        self.full = self.full - Warps::only(index) | Lanes(u32::from(lanes == Lanes::ALL) << index);
+        self.full = (self.full - Warps::only(index)) | Lanes(u32::from(lanes == Lanes::ALL) << index);
     }
 
     #[inline(never)]

@@ -2,7 +2,8 @@
 
 use std::iter::repeat;
 
-use super::{Cells, Newcomer, Order, Phase, Record, Shadow, Timeline, WarpAccess};
+use super::{Cells, Order, Phase, Record, Shadow, Timeline, WarpAccess};
+use crate::check::race::cells::Newcomer;
 use crate::check::race::lines::{self, BAND, Head, LINE};
 use crate::class::Class;
 

@@ -5,60 +5,30 @@
 
 mod gang;
 mod helpers;
+mod replay;
+mod rule;
 mod scatter;
 
-use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use self::rule::{Conflict, Flaw};
 use self::scatter::Scatter;
-use super::cells::{Cells, Newcomer};
+use super::cells::Cells;
 use super::flight::Flights;
 use super::footprint::{Footprint, Shape};
 use super::latest::Latest;
 use super::log::Log;
 use super::record::Record;
 use super::screen::Screen;
-use super::{Offsets, Order, Stamp, Timeline, WarpAccess, Witness};
-use crate::class::{Class, Effect, Scope};
-use crate::lanes::{HALF, Lanes};
+use super::{Offsets, Order, Stamp, Timeline, WarpAccess};
+use crate::class::Class;
+use crate::lanes::Lanes;
 
 /// The log moves into the cells when it outgrows this, or twice the buffer if that is more.
 const LEAST_LOG_LIMIT: usize = 16 << 20;
 
 /// A launch that has logged this much of a buffer that it does not write keeps only footprints from then on.
 const READ_ONLY_LOG_LIMIT: usize = 256 << 10;
-
-pub(crate) struct Conflict {
-    pub(crate) earlier: Witness,
-    /// The first byte that both touch.
-    pub(crate) offset: usize,
-    /// Both are stores, and the later one left the bytes as they were.
-    pub(crate) is_same_value: bool,
-    pub(crate) flaw: Flaw,
-}
-
-/// Why the earlier side of a race does not count as before the later.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Flaw {
-    Unordered,
-    /// It is a copy that nobody has waited for.
-    InFlight,
-    /// It was released through a flag, which was read at this place with no fence after that.
-    Unacquired(u32),
-    /// Both are strong, and the later thread has read a flag at this place that came after it.
-    Unfenced(u32),
-    /// The later side is a bulk copy or a `wgmma`, with no proxy fence before it.
-    Proxy,
-    /// The later side reads a tensor map, with no fence of that proxy before it.
-    MapProxy,
-    NonCoherent,
-}
-
-impl Conflict {
-    pub(crate) fn new(earlier: Witness, offset: usize) -> Self {
-        Self { earlier, offset, is_same_value: false, flaw: Flaw::Unordered }
-    }
-}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Phase {
@@ -362,126 +332,5 @@ impl Shadow {
             self.scatter.give_up();
         }
         self.move_log_to_cells(self.ordered_before, order.timeline, order.is_private());
-    }
-
-    /// For whoever needs all that the cells of these bytes should have.
-    #[inline(always)]
-    pub(super) fn complete_cells(&mut self, bytes: Range<usize>, order: &Order<'_>) {
-        if self.phase == Phase::Exact && self.log.is_beside(bytes, self.ordered_before) {
-            self.move_log_to_cells(self.ordered_before, order.timeline, order.is_private());
-        }
-    }
-
-    #[inline(never)]
-    pub(super) fn move_log_to_cells(&mut self, from: u32, timeline: &Timeline, is_private: bool) {
-        let Self { log, cells, horizon, .. } = self;
-        log.drain_from(from, timeline, |entry, offsets| {
-            let time = entry.record.time();
-            let Some(launch) = timeline.launch_at(time) else { return };
-            let (class, block) = (launch.class(entry.record), launch.block_at(time));
-            cells.fit(class.size);
-            let mut lanes = entry.lanes;
-            if let Some(runs) = offsets.runs().filter(|_| !class.writes() && 1 << cells.shift == class.size) {
-                for (run, lane) in runs.into_iter().zip([0, HALF]) {
-                    if cells.add_to_spent_line(run.start, entry.record.in_lane(lane), *horizon) {
-                        lanes -= Lanes(0xffff << lane);
-                    }
-                }
-            }
-            for lane in lanes.iter() {
-                let record = entry.record.in_lane(lane);
-                let start = offsets.start(lane);
-                if class.is_weak_write() {
-                    cells
-                        .covering(start..start + usize::from(class.size))
-                        .for_each(|cell| cells.overwrite(cell, record, false));
-                    continue;
-                } else if 1 << cells.shift == class.size && cells.add_to_spent_cell(start, record, *horizon) {
-                    continue;
-                }
-                // The clocks of that moment are gone, but these orders can still be told.
-                let follows = |old: Record| match timeline.launch_at(old.time()) {
-                    _ if old.time() > time => false,
-                    Some(earlier) if earlier.start < launch.start => {
-                        let (own, stamp) = (&launch.launch.operation, earlier.launch.operation.stamp);
-                        stamp != own.stamp && own.clock.has(stamp)
-                    }
-                    _ => {
-                        (old.time() < entry.barrier || old.thread() == record.thread())
-                            && (is_private || old.time() == time || launch.block_at(old.time()) == block)
-                    }
-                };
-                let new =
-                    Newcomer { record, class, timeline, launch, horizon: *horizon, is_private, follows: &follows };
-                for cell in cells.covering(start..start + usize::from(class.size)) {
-                    cells.add(cell, &new);
-                }
-            }
-        });
-    }
-
-    /// The whole rule, for a lane that [`Self::screen`] gave back. `is_same_value` says of a store that it changes nothing.
-    pub(crate) fn check_lane(
-        &mut self,
-        access: &WarpAccess<'_>,
-        lane: usize,
-        is_same_value: bool,
-        order: &Order<'_>,
-        conflicts: &mut Vec<Conflict>,
-    ) {
-        let (class, bytes, timeline) = (access.class, access.bytes(lane), order.timeline);
-        let launch = timeline.running();
-        self.complete_cells(bytes.clone(), order);
-        let widest = match self.devices.count_ones() {
-            _ if order.is_private() => Scope::Block,
-            _ if order.is_shared => Scope::Cluster,
-            ..=1 => Scope::Device,
-            _ => Scope::System,
-        };
-        for rival in self.footprints.iter().filter(|footprint| !order.follows_footprint(footprint, lane)) {
-            let needed = if matches!(rival.shape, Shape::Transfer { call, .. } if call.is_access()) {
-                Scope::System
-            } else {
-                widest
-            };
-            let may_conflict = (class.writes() || rival.writes()) && class.scope.min(rival.scope()) < Some(needed);
-            if may_conflict {
-                conflicts.extend(rival.overlaps(&bytes, |stamp| order.follows_work(stamp, lane)));
-            }
-        }
-        let record = order.record(access, lane);
-        let follows = |old| order.precedes(old, lane);
-        let (horizon, is_private) = (self.horizon, order.is_private());
-        let new = Newcomer { record, class, timeline, launch, horizon, is_private, follows: &follows };
-        self.cells.fit(class.size);
-        let mut reported = Record(0);
-        for cell in self.cells.covering(bytes) {
-            let (mut has_twin, mut has_raced) = (false, false);
-            self.cells.visit(
-                cell,
-                (timeline, self.horizon),
-                |old| class.conflicts_within(old, widest),
-                |old, old_class| {
-                    if follows(old) || !class.conflicts_within(old_class, new.scope_with(old)) {
-                        return false;
-                    }
-                    let is_same_value =
-                        is_same_value && class.effect == Effect::Write && old_class.effect == Effect::Write;
-                    (has_twin, has_raced) = (has_twin | is_same_value, true);
-                    if std::mem::replace(&mut reported, old) != old {
-                        let flaw = order.unacquired(old, lane).map_or(Flaw::Unordered, Flaw::Unacquired);
-                        let conflict = order.conflict(old, cell << self.cells.shift, flaw);
-                        conflicts.extend(conflict.map(|conflict| Conflict { is_same_value, ..conflict }));
-                    }
-                    true
-                },
-            );
-            // A same-value race is only a warning, so both of its stores stay, for a reader to race with.
-            if class.is_weak_write() && !has_twin {
-                self.cells.overwrite(cell, record, has_raced)
-            } else {
-                self.cells.add(cell, &new)
-            }
-        }
     }
 }
