@@ -106,7 +106,8 @@ impl Writer {
                     ];
                     format!("{} {}, {a}, {b};", self.random.pick(BINARY), self.result())
                 }
-                3 => format!("mov.b32 {}, {a};", self.result()),
+                3 if guard.is_empty() => format!("mov.b32 {}, {a};", self.result()),
+                3 => format!("add.u32 {0}, {a}, 1; @p xor.b32 {0}, {b}, {c};", self.result()),
                 4 => format!("setp.lt.s32 p, {a}, {b}; selp.b32 {}, {b}, {c}, p;", self.result()),
                 5..8 => {
                     let (space, sign) = (self.address(bits / 8), self.random.pick(&["s", "u", "u"]));

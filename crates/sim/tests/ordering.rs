@@ -211,3 +211,16 @@ fn a_shared_flag_does_not_hand_over_volatile_global_data_by_itself() {
     check(&body(""), [1, 64], &["unfenced-flag"]);
     check(&body("bar.sync 0;"), [1, 64], &[]);
 }
+
+#[test]
+fn a_write_must_be_after_each_lane_that_has_read() {
+    let body = |mask: u32| {
+        format!(
+            "setp.eq.u32 %p0, %t, 3; @%p0 st.shared.u32 [tile+4], 0; setp.lt.u32 %p1, %t, 3; @%p1 ld.shared.u32 %r0, [tile];
+             shr.u32 %r1, {mask}, %t; and.b32 %r1, %r1, 1; setp.eq.u32 %p2, %r1, 0; @%p2 ret; bar.warp.sync {mask};
+             @%p0 st.shared.u32 [tile], 1;"
+        )
+    };
+    check(&body(0b1111), [1, 4], &[]);
+    [0b1011, 0b1101, 0b1110].into_iter().for_each(|mask| check(&body(mask), [1, 4], RACE));
+}

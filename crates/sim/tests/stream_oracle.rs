@@ -308,7 +308,7 @@ fn sweep(more: &str) -> (Gpu, u64) {
     let module = gpu.load(&format!(
         ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 data) {{ .reg .b32 r, t; .reg .b64 base, a, same; .reg .pred p;\n\
          ld.param.u64 base, [data]; mov.u32 t, %tid.x; mov.u32 r, %ctaid.x; mad.lo.u32 t, r, 256, t; mad.wide.u32 a, t, 4, base;\n\
-         ld.global.u32 r, [a+4]; setp.ne.u32 p, t, 524287; @p ret; {more} }}"
+         ld.global.u32 r, [a+4]; ld.global.u32 r, [a+404]; setp.ne.u32 p, t, 524287; @p ret; {more} }}"
     ));
     let data = gpu.allocate(4 << 20);
     gpu.launch(module, "k", [[2048, 1, 1], [256, 1, 1]], 0, &[&data.to_le_bytes()]);
@@ -317,7 +317,7 @@ fn sweep(more: &str) -> (Gpu, u64) {
 
 #[test]
 fn a_large_read_races_with_another_stream_on_exactly_its_bytes() {
-    for (word, races) in [(0, false), (1, true), (400_000, true), (524_288, true), (524_289, false)] {
+    for (word, races) in [(0, false), (1, true), (400_000, true), (524_388, true), (524_389, false)] {
         let (mut gpu, data) = sweep("");
         gpu.stream = gpu.simulator.create_stream();
         fill(&mut gpu, data + 4 * word, 4);
