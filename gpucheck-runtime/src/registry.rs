@@ -102,11 +102,12 @@ pub(crate) fn runner() -> Result<&'static PathBuf, String> {
     RUNNER.as_ref().map_err(Clone::clone)
 }
 
-/// The runner's stdin has the markers and then stays open, so that the runner ends if we do.
+/// The test that nextest has started this process for.
 #[cfg(target_os = "linux")]
 fn chosen_by_nextest() -> Option<&'static str> {
     static NAME: LazyLock<Option<String>> = LazyLock::new(|| {
         env::var_os("NEXTEST_EXECUTION_MODE").filter(|mode| mode == "process-per-test")?;
+        env::var_os(TEST_VARIABLE).is_none().then_some(())?;
         let words: Vec<_> = env::args_os().skip(1).map(|word| word.into_string().ok()).collect::<Option<_>>()?;
         let [exact, name, flags @ ..] = &words[..] else { return None };
         (exact == "--exact" && flags.iter().all(|flag| flag == "--nocapture" || flag == "--ignored"))
@@ -115,6 +116,7 @@ fn chosen_by_nextest() -> Option<&'static str> {
     NAME.as_deref()
 }
 
+/// The runner's stdin has the markers and then stays open, so that the runner ends if we do.
 fn hand_over(job: &str, markers: &str, arguments: Vec<OsString>, stdout: Stdio) -> ExitCode {
     let run = |runner: &PathBuf| {
         let mut command = Command::new(runner);

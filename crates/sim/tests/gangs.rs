@@ -6,6 +6,7 @@ mod support;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use gpucheck_report::Checker;
 use gpucheck_report::protocol::Settings;
 use gpucheck_sim::{Deed, MemoryKind};
 use support::{Gpu, Random};
@@ -208,4 +209,36 @@ fn lockstep_loses_no_race_and_changes_nothing_else() {
     for kind in ["out-of-bounds", "misaligned", "uninit-read", "exit-before-barrier", "stream-race", "host-race"] {
         assert!(all.contains(kind), "no kernel has {kind}");
     }
+}
+
+/// Gives the complaints about 64 blocks of two warps. `late` is true in the last.
+fn complaints(checkers: &[Checker], body: &str) -> Vec<String> {
+    let mut gpu = Gpu::new(Settings { checkers: checkers.to_vec(), ..Settings::default() });
+    gpu.simulator.form_gangs_at_once();
+    let module = gpu.load(&format!(
+        ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 p0) {{ .reg .b32 me, x; .reg .b64 out, a;\n\
+         .reg .pred p, late; .shared .b32 tile[64]; ld.param.u64 out, [p0]; mov.u32 me, %tid.x; mov.u32 x, %ctaid.x;\n\
+         setp.eq.u32 late, x, 63; {body} }}"
+    ));
+    let out = gpu.upload(&[0; 256]);
+    gpu.launch(module, "k", [[64, 1, 1], [64, 1, 1]], 0, &[&out.to_le_bytes()]);
+    gpu.complaints()
+}
+
+#[test]
+fn with_racecheck_off_a_missing_barrier_still_shows_as_an_unwritten_read() {
+    let body =
+        "mov.u64 out, tile; mad.wide.u32 a, me, 4, out; st.shared.u32 [a], me; @!late bar.sync 0; xor.b32 x, me, 32;
+        mad.wide.u32 a, x, 4, out; ld.shared.u32 x, [a]; setp.eq.u32 p, x, 99; @p bra end; add.u32 x, x, 1; end: ret;";
+    assert_eq!(complaints(&[Checker::Initcheck], body), ["uninit-read"]);
+    assert_eq!(complaints(&[Checker::Racecheck], body), ["data-race"]);
+}
+
+#[test]
+fn lanes_that_a_barrier_lets_go_do_not_resume_where_others_left_the_gang() {
+    let body = "setp.lt.u32 p, me, 32; @p bra first; setp.lt.u32 p, me, 48; @!p bra third;
+        barrier.sync 1, 64; @late st.global.u32 [out+256], 1; ret;
+        first: barrier.arrive 2, 32; barrier.arrive 1, 64; ret;
+        third: barrier.arrive 1, 64; mul.lo.u32 x, x, me; xor.b32 x, x, 5; mul.lo.u32 x, x, x; red.global.max.u32 [out], x; ret;";
+    assert_eq!(complaints(&Checker::OPTIONAL, body), ["out-of-bounds"]);
 }

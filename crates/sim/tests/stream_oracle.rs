@@ -310,7 +310,7 @@ fn sweep(more: &str) -> (Gpu, u64) {
          ld.param.u64 base, [data]; mov.u32 t, %tid.x; mov.u32 r, %ctaid.x; mad.lo.u32 t, r, 256, t; mad.wide.u32 a, t, 4, base;\n\
          ld.global.u32 r, [a+4]; ld.global.u32 r, [a+404]; setp.ne.u32 p, t, 524287; @p ret; {more} }}"
     ));
-    let data = gpu.allocate(4 << 20);
+    let data = gpu.upload(&vec![0; 4 << 20]);
     gpu.launch(module, "k", [[2048, 1, 1], [256, 1, 1]], 0, &[&data.to_le_bytes()]);
     (gpu, data)
 }
@@ -355,6 +355,7 @@ fn a_large_read_of_a_variable_is_judged_exactly_if_the_kernel_may_write_it() {
         ("", &[][..]),
         ("st.global.u32 [other], 1;", &[]),
         ("st.global.u32 [a], 1;", &[]),
+        ("mul.lo.u64 a, a, 1; st.global.u32 [a], 1;", &[]),
         ("st.global.u32 [table+40], 1;", &["data-race"]),
     ];
     for (more, expected) in cases {

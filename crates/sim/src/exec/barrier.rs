@@ -123,22 +123,33 @@ pub(super) fn arrive(machine: &mut Machine<'_>, at: u32, barrier: Barrier) {
     }
 }
 
-/// Lets the threads through each barrier that has all it waits for. If there was one, says whether they all had waited.
+/// For which of a block's threads a barrier has opened.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(clippy::enum_variant_names, reason = "they read as phrases")]
+pub(super) enum Opened {
+    ForNone,
+    ForSome,
+    ForAll,
+}
+
+/// Lets the threads through each barrier that has all it waits for.
 pub(super) fn open_ready(
     block: &mut Block,
     program: &Program,
     launch: &LaunchState,
     environment: &mut Environment<'_>,
-) -> Option<bool> {
-    let mut have_all_waited = None;
+) -> Opened {
+    let mut opened = Opened::ForNone;
     for number in Lanes(block.state.busy_barriers).iter() {
         if block.state.barriers[number].is_open(block.state.live_warps, launch.threads_per_block) {
-            have_all_waited = have_all_waited.max(Some(open(block, number, program, launch, environment)));
+            let have_all_waited = open(block, number, program, launch, environment);
+            opened = opened.max(if have_all_waited { Opened::ForAll } else { Opened::ForSome });
         }
     }
-    have_all_waited
+    opened
 }
 
+/// Says whether all the threads had waited.
 fn open(
     block: &mut Block,
     number: usize,

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use gpucheck_report::Unsupported;
 
 use super::Machine;
-use super::barrier::{self, BARRIERS, BarrierState};
+use super::barrier::{self, BARRIERS, BarrierState, Opened};
 use super::cluster::ClusterState;
 use super::gang::{self, Spreads};
 use super::grid::{Environment, LaunchState};
@@ -71,6 +71,13 @@ pub(super) enum Pause {
     Deadlocked,
     Overdue,
     Halted,
+}
+
+/// Who runs next within a round.
+enum Turn {
+    Gangs,
+    /// By its place in their order.
+    Warp(usize),
 }
 
 impl BlockState {
@@ -167,12 +174,11 @@ impl Block {
             let has_gangs = launch.steps >= launch.gangs_from && !self.state.has_polled;
             (self.state.has_polled, self.state.is_busy) = (false, false);
             let (changes, mut has_run) = (launch.changes, false);
-            // The gangs go first, and then each warp that can still run.
-            for turn in usize::from(!has_gangs)..=self.warps.len() {
-                match turn.checked_sub(1).map(|turn| self.warp_order[turn]) {
-                    None if gang::run_all(self, cluster, program, launch, environment) => {}
-                    Some(index) if self.warps[index].state.can_run() => {
-                        self.run_warp(index, cluster, program, launch, environment)
+            for turn in has_gangs.then_some(Turn::Gangs).into_iter().chain((0..self.warps.len()).map(Turn::Warp)) {
+                match turn {
+                    Turn::Gangs if gang::run_all(self, cluster, program, launch, environment) => {}
+                    Turn::Warp(turn) if self.warps[self.warp_order[turn]].state.can_run() => {
+                        self.run_warp(self.warp_order[turn], cluster, program, launch, environment)
                     }
                     _ => continue,
                 }
@@ -183,11 +189,14 @@ impl Block {
                 if launch.is_overdue(environment) {
                     return Pause::Overdue;
                 }
-                let have_all_waited = (self.state.busy_barriers != 0)
-                    .then(|| barrier::open_ready(self, program, launch, environment))
-                    .flatten();
-                self.state.is_busy |= have_all_waited.is_some();
-                if self.state.live_warps == 0 || (has_gangs && have_all_waited == Some(true)) {
+                let opened = if self.state.busy_barriers == 0 {
+                    Opened::ForNone
+                } else {
+                    barrier::open_ready(self, program, launch, environment)
+                };
+                self.state.is_busy |= opened != Opened::ForNone;
+                // No warp is midway then, so the gangs can form again.
+                if self.state.live_warps == 0 || (has_gangs && opened == Opened::ForAll) {
                     self.state.is_preempted = false;
                     break;
                 } else if std::mem::take(&mut self.state.is_preempted) {
@@ -265,7 +274,7 @@ impl Block {
         self.warps.iter().flat_map(move |Warp { state, .. }| {
             state.groups.iter().map(move |group| {
                 let waiting = match group.status {
-                    Status::Ready | Status::Yielded => state
+                    Status::Ready | Status::Yielded | Status::Midway => state
                         .awaited
                         .filter(|(lanes, _)| (*lanes & group.lanes).any())
                         .map_or(Waiting::Looping, |it| it.1),

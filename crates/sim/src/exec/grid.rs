@@ -17,7 +17,6 @@ use super::schedule::Polls;
 use super::tracking::UnwrittenLoads;
 use super::updates::Updates;
 use super::watch::Watch;
-use crate::address::is_device_address;
 use crate::check::Findings;
 use crate::check::race::{
     Descent, HostStore, Knowledge, LaunchOrder, LaunchRecord, Operation, Signals, StreamClock, Timeline,
@@ -135,11 +134,7 @@ impl LaunchState {
         arguments.resize(program.parameters.last().map_or(0, |last| last.end), 0);
         let buffer_at =
             |&offset: &usize| environment.memory.nearest(u64::from_le_bytes(*arguments.get(offset..)?.first_chunk()?));
-        let variables = program
-            .written_addresses
-            .iter()
-            .filter(|&&it| is_device_address(it))
-            .filter_map(|&it| environment.memory.nearest(it));
+        let variables = program.written_addresses.iter().filter_map(|&it| environment.memory.nearest(it));
         let written = program
             .written_arguments
             .as_ref()
@@ -170,7 +165,10 @@ impl LaunchState {
             id.map_or(0, |id| environment.memory[id].start)
         };
         let needs_arguments = program.presets.contains(&Preset::ArgumentsAddress(0));
-        let seed = Seed(environment.settings.seed);
+        let (seed, watch) = (Seed(environment.settings.seed), Watch::new(environment.findings));
+        let may_form_gangs = Policy(seed).is_orderly()
+            && watch.follows_order()
+            && !(program.gang_handlers.is_empty() || program.has_raced.load(Relaxed) || environment.findings.is_blind);
         Self {
             arguments_address: if needs_arguments { temporary(MemoryKind::Arguments, arguments.clone()) } else { 0 },
             workspace_address: if launch.is_cooperative { temporary(MemoryKind::Workspace, vec![0; 64]) } else { 0 },
@@ -197,7 +195,7 @@ impl LaunchState {
             seed,
             policy: Policy(seed),
             first_lane: Policy(seed).first_lane(),
-            watch: Watch::new(environment.findings),
+            watch,
             is_blind: environment.findings.is_blind,
             is_undecided: false,
             is_helper: false,
@@ -206,11 +204,10 @@ impl LaunchState {
             handlers: Handlers::choose(),
             cleared: Default::default(),
             spans: Spans::default(),
-            gangs_from: match Policy(seed).is_orderly()
-                && !(program.gang_handlers.is_empty() || environment.findings.is_blind)
-            {
-                true => environment.steps_alone.saturating_sub(program.steps.load(Relaxed)),
-                false => u64::MAX,
+            gangs_from: if may_form_gangs {
+                environment.steps_alone.saturating_sub(program.steps.load(Relaxed))
+            } else {
+                u64::MAX
             },
             error: None,
             steps: 0,

@@ -1,4 +1,4 @@
-//! The interpreter. One dispatch runs one instruction for all the lanes of a warp that are at it.
+//! The interpreter. One dispatch runs one instruction for all the lanes of a warp that are at it, or for a `gang` of warps.
 //!
 //! `schedule` chooses the cluster, `cluster` the block, `block` the warp and `turn` the lanes. Lanes are independent threads, as on Volta and
 //! later: they reconverge where they can, and one that spins lets the others run.

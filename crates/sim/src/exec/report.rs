@@ -1,5 +1,7 @@
 //! The cold side of execution: what kind of fault an access is, and the facts that its finding is made of.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use gpucheck_report::{Finding, Kind};
 
 use super::Machine;
@@ -327,6 +329,11 @@ fn report_each_race(machine: &mut Machine<'_>, access: &Access, target: Target, 
     let (place, mut has_fenced) = (machine.user_place(site.place, lane), false);
     for conflict in conflicts {
         let kind = severity::kind_of_race(&machine.launch.record, &conflict);
+        // A helper's findings are not kept.
+        if kind == Kind::DataRace && !machine.launch.is_helper {
+            machine.program.has_raced.store(true, Relaxed);
+            machine.launch.gangs_from = u64::MAX;
+        }
         if kind == Kind::DataRace && matches!(conflict.flaw, Flaw::Unacquired(_)) {
             if std::mem::replace(&mut has_fenced, true) {
                 continue;

@@ -4,7 +4,7 @@ use gpucheck_report::Kind;
 
 use super::kin::Cleared;
 use super::tracking::{self, Use};
-use super::warp::{Group, Status};
+use super::warp::{Group, Midway, Status};
 use super::{Machine, barrier, blind, call, cluster_barrier, collective, copy, peer};
 use crate::lanes::{Lanes, Row};
 use crate::program::{BasicBlock, End, Op};
@@ -18,16 +18,17 @@ const POLLS_PER_TURN: u32 = 256;
 /// Has a handler's shape so that it is built for SIMD in the same way.
 #[inline(always)]
 pub(super) fn run(machine: &mut Machine<'_>, _: &Op) {
-    if machine.warp.midway.is_none() {
-        machine.warp.wake();
-    }
+    machine.warp.wake();
     if machine.launch.is_blind {
         machine.warp.undefined.resize(machine.registers.rows.len(), [Row::ZERO; 2]);
     }
-    let mut patience = Patience::new(0);
+    let (mut patience, mut midway) = (Patience::new(0), machine.warp.take_midway());
     while machine.launch.error.is_none()
         && !machine.block.is_preempted
-        && let Some(group) = machine.warp.take_next()
+        && let Some(group) = midway.take().or_else(
+            #[inline(always)]
+            || machine.warp.take_next(),
+        )
     {
         run_group(machine, group, &mut patience);
         // Recursion can go on and on with no backward branch.
@@ -71,12 +72,12 @@ impl Patience {
 
 /// Returns once the lanes are parked or gone.
 #[inline(always)]
-fn run_group(machine: &mut Machine<'_>, Group { mut at, lanes, .. }: Group, patience: &mut Patience) {
+fn run_group(machine: &mut Machine<'_>, Group { mut at, lanes, status }: Group, patience: &mut Patience) {
     let program = machine.program;
     machine.group = lanes;
     let (mut done, mut active) = (0, lanes);
-    if let Some(midway) = machine.warp.midway.take() {
-        (done, active) = (midway.done, midway.active);
+    if status == Status::Midway {
+        Midway { done, active } = machine.warp.midway;
         machine.launch.cleared.iter_mut().for_each(Cleared::forget);
     }
     machine.activate(active);

@@ -28,7 +28,8 @@ pub(super) struct WarpState {
     pub(super) arrived: [Lanes; 2],
     /// The lanes whose latest try at a wait failed, and what that was for.
     pub(super) awaited: Option<(Lanes, Waiting)>,
-    pub(super) midway: Option<Midway>,
+    /// For the group that has that status.
+    pub(super) midway: Midway,
     pub(super) order: WarpOrder,
     pub(super) calls: Calls,
     /// The mask that each lane waiting at a collective gave.
@@ -38,8 +39,8 @@ pub(super) struct WarpState {
     pub(super) local: LocalMemory,
 }
 
-/// How far the lanes that run next had come in their basic block when the warp left a gang.
-#[derive(Clone, Copy)]
+/// How far some lanes had come in their basic block when the warp left a gang.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Midway {
     pub(super) done: usize,
     pub(super) active: Lanes,
@@ -59,6 +60,8 @@ pub(super) enum Status {
     Ready,
     /// Ready again at the warp's next turn.
     Yielded,
+    /// It has left a gang within its basic block. It runs first in the warp's turn, and no other lanes can join it there.
+    Midway,
     AtBarrier(u8),
     AtCollective,
 }
@@ -139,6 +142,11 @@ impl WarpState {
         Some(self.groups.swap_remove(index))
     }
 
+    #[inline(always)]
+    pub(super) fn take_midway(&mut self) -> Option<Group> {
+        Some(self.groups.swap_remove(self.groups.iter().position(|group| group.status == Status::Midway)?))
+    }
+
     /// Takes out the only other lanes, if they are ready here.
     #[inline(always)]
     pub(super) fn take_last_at(&mut self, at: u32) -> Option<Lanes> {
@@ -192,6 +200,6 @@ impl WarpState {
     }
 
     pub(super) fn can_run(&self) -> bool {
-        self.groups.iter().any(|group| matches!(group.status, Status::Ready | Status::Yielded))
+        self.groups.iter().any(|group| matches!(group.status, Status::Ready | Status::Yielded | Status::Midway))
     }
 }

@@ -16,7 +16,9 @@ pub(crate) struct Op {
 }
 
 impl Op {
-    /// In place of its last row, for arithmetic whose outputs hold nothing for the lanes that take no part.
+    /// Its last row, which is free for a mark unless it is needed.
+    pub(crate) const MARK_AT: usize = 9;
+    /// The mark of arithmetic whose outputs hold nothing for the lanes that take no part.
     pub(crate) const WRITES_ALL_LANES: RowId = RowId::MAX;
 }
 

@@ -66,7 +66,7 @@ pub(super) fn run_simd<const INPUTS: usize, const OUTPUTS: usize>(
         }
     }
     let targets = outputs.iter().zip(op.rows.iter().map(|&row| usize::from(row).min(highest)));
-    if op.rows[9] == Op::WRITES_ALL_LANES || registers.is_whole {
+    if op.rows[Op::MARK_AT] == Op::WRITES_ALL_LANES || registers.is_whole {
         for (output, row) in targets {
             rows[row] = *output;
         }

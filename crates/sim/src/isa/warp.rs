@@ -103,6 +103,13 @@ impl ShuffleMode {
     }
 }
 
+impl WarpOp {
+    /// The interpreter has a path of its own for this one.
+    pub(crate) fn is_ballot(&self) -> bool {
+        self.pattern == "vote.sync?.ballot.b32"
+    }
+}
+
 pub(crate) fn warp_op(spelling: &str) -> Option<&'static WarpOp> {
     OPS.iter().find(|op| fits(op.pattern, spelling))
 }

@@ -129,18 +129,13 @@ pub(crate) fn lower(module: &Module, kernel: usize, is_plain: bool, checks_nan: 
         return Err(too_large("a kernel with more than 2 million loads and stores"));
     }
     let Tables { presets, shared, local_names, sites, places, kin, reach, .. } = tables;
-    let written: Option<Vec<_>> =
-        routines.iter().map(|(_, routine)| written::written_sources(routine, &presets)).collect();
-    let argument =
-        |source: &Preset| if let Preset::Argument { offset, .. } = *source { Some(offset as usize & !7) } else { None };
-    let address =
-        |source: &Preset| if let Preset::Constant(high) = *source { Some(u64::from(high) << 32) } else { None };
+    let written: Option<Vec<_>> = routines.iter().map(|(_, routine)| written::written(routine, &presets)).collect();
     let externals = (0..module.functions.len()).filter(|&index| !module.functions[index].syntax.is_defined());
     let mut program = Program {
         is_plain,
         first_registers: warpgroup::first_registers(syntax),
-        written_arguments: written.as_ref().map(|sources| sources.iter().flatten().filter_map(argument).collect()),
-        written_addresses: written.iter().flatten().flatten().filter_map(address).collect(),
+        written_arguments: written.as_ref().map(|all| all.iter().flat_map(|it| it.arguments.clone()).collect()),
+        written_addresses: written.iter().flatten().flat_map(|it| it.addresses.clone()).collect(),
         has_volatile_loads: sites.iter().any(|site| site.path == Path::Volatile && !site.class.writes()),
         has_bulk_copies: sites.iter().any(|site| site.path.is_async_proxy() && !site.class.writes()),
         id: address::of_function(0, kernel) ^ u64::from(module.id) << 32,
@@ -272,10 +267,11 @@ fn emit(program: &mut Program, routine: &Routine, address: u64, choice: Choice) 
             if let Action::Load(Access { lead: Some((slot, distance)), .. }) = step.action {
                 rows[LEAD_AT..].copy_from_slice(&[slot.into(), distance]);
             }
-            if let (Action::Lane(..), ..10) = (step.action, step.outputs.len() + step.inputs.len())
+            if let Action::Lane(..) = step.action
+                && step.outputs.len() + step.inputs.len() <= Op::MARK_AT
                 && step.outputs.iter().all(|plane| is_fleeting[plane.index()])
             {
-                rows[9] = Op::WRITES_ALL_LANES;
+                rows[Op::MARK_AT] = Op::WRITES_ALL_LANES;
             }
             if !matches!(step.action, Action::Copy) || rows[0] != rows[1] {
                 let detail = add_detail(program, step);
@@ -337,7 +333,7 @@ fn fixed(end: &End, detail: &Detail, presets: &[Preset], is_read: impl Fn(usize)
             let (sources, in_range) = mode.sources(&Row::splat(constant(1)?), &Row::splat(constant(2)?));
             (Some(sources), is_read(1).then(|| (detail.outputs[1], in_range)))
         }
-        Collective::Pure(op, _) if op.pattern.contains("ballot") => (None, None),
+        Collective::Pure(op, _) if op.is_ballot() => (None, None),
         _ => return None,
     };
     Some(Box::new(Fixed { sources, output: detail.outputs[0], in_range }))

@@ -25,7 +25,7 @@ pub(crate) struct Program {
     /// Demangled.
     pub(crate) name: String,
     pub(crate) ops: Vec<Op>,
-    /// For each of those. None if its warps never run in lockstep.
+    /// For each of those. Empty if its warps never run in lockstep.
     pub(crate) gang_handlers: Vec<Handler>,
     pub(crate) details: Vec<Detail>,
     /// Those of each detail, for the handlers of `isa`.
@@ -68,6 +68,8 @@ pub(crate) struct Program {
     pub(crate) reached: Reached,
     /// A launch of it was tried on several cores in vain.
     pub(crate) has_failed_trial: AtomicBool,
+    /// Its threads have raced with each other, with values that may differ.
+    pub(crate) has_raced: AtomicBool,
     /// How many instructions its finished launches have run.
     pub(crate) steps: AtomicU64,
     /// It takes no fast path, so that those can be tested against it.

@@ -12,7 +12,7 @@ use crate::class::Scope;
 #[derive(Default)]
 pub(crate) struct Exchange {
     /// By address. Only [`Self::offers`] has it up to date.
-    stale: FxHashMap<u64, Offer>,
+    sorted: FxHashMap<u64, Offer>,
     /// What has yet to be offered, and how many batches that has.
     later: Vec<(Arc<LaunchRecord>, Flags)>,
     batches: usize,
@@ -58,7 +58,7 @@ impl Exchange {
     fn offers(&mut self) -> &mut FxHashMap<u64, Offer> {
         self.batches = 0;
         std::mem::take(&mut self.later).into_iter().for_each(|(launch, mut flags)| self.offer(&launch, &mut flags));
-        &mut self.stale
+        &mut self.sorted
     }
 
     /// A stream has written a flag, after all its earlier work.
@@ -89,7 +89,7 @@ impl Exchange {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.stale.is_empty() && self.later.is_empty() && self.acquired.is_empty() && self.host.is_empty()
+        self.sorted.is_empty() && self.later.is_empty() && self.acquired.is_empty() && self.host.is_empty()
     }
 
     /// False if work with this clock could learn nothing from any offer.

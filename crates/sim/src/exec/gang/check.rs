@@ -69,7 +69,7 @@ fn clear(gang: &mut Gang<'_>, simd: Simd, request: &Request<'_>) -> Option<Targe
     let (store, allocation) = match target {
         Target::Allocation(id) => {
             if gang.memory[id].kind.is_on_host() {
-                gang.launch.watch.touches_host(&mut gang.memory.touched, id, (class, reach), spread).then_some(())?;
+                watch::touches_host(&mut gang.memory.touched, id, (class, reach), spread).then_some(())?;
             }
             let (store, allocation) = gang.memory.open(id);
             gang.spreads.strides.follow(access.site, store.bytes.get(), spread);
@@ -85,7 +85,7 @@ fn clear(gang: &mut Gang<'_>, simd: Simd, request: &Request<'_>) -> Option<Targe
     let order_of = |index: usize| &gang.warps[index].as_ref().expect("only a block's warps run").order;
     let is_shared = matches!(target, Target::Shared(_));
     let order = Order { timeline: gang.timeline, block: &gang.block.order, warp: order_of(0), is_shared, allocation };
-    let taken = gang.launch.watch.takes_gang(simd, store, (access, family), spread, (&order, order_of));
+    let taken = watch::takes_gang(simd, store, (access, family), spread, (&order, order_of));
     (spread.warps, spread.is_one_run) = (taken, spread.is_one_run && taken == warps);
     taken.any().then_some(target)
 }

@@ -1,6 +1,6 @@
 //! Chooses the function behind each instruction for a gang, and has those that need no file of their own.
 
-use super::{Gang, access};
+use super::{Exodus, Gang, access};
 use crate::exec::elements::with_size;
 use crate::isa::{Handler, LaneOp, Registers, variants};
 use crate::lanes::{Lanes, Simd, Warps};
@@ -75,5 +75,5 @@ fn one_by_one(gang: &mut Gang<'_>, op: &Op) {
 }
 
 fn leave(gang: &mut Gang<'_>, _: &Op) {
-    gang.exodus = gang.chosen.any().then_some(false);
+    gang.exodus = gang.chosen.any().then_some(Exodus::Before);
 }

@@ -2,7 +2,8 @@
 //!
 //! Each warp takes its lanes in the order that it would alone. It leaves the gang, to go on in its own turn, before anything that
 //! could tell it how far the other warps are: a strong access, a fence, a counted barrier, a clock. So a kernel with no race
-//! computes the same bytes either way. One with a race has it reported either way, though perhaps from the other side.
+//! computes the same bytes either way. One with a race has it reported either way, though perhaps from the other side. But lockstep can
+//! hide what a race does, such as a read of unwritten memory. So it needs racecheck to be on, and ends once that has found a race.
 
 mod access;
 mod check;
@@ -47,8 +48,7 @@ pub(super) struct Gang<'a> {
     chosen: Warps,
     /// Those whose lanes are all active.
     full: Warps,
-    /// The running warps must leave. Says whether they have run the instruction.
-    exodus: Option<bool>,
+    exodus: Option<Exodus>,
     /// How many warps the block has.
     all_warps: usize,
     simd: Simd,
@@ -60,6 +60,13 @@ pub(super) struct Gang<'a> {
     memory: &'a mut Memory,
     timeline: &'a mut Timeline,
     findings: &'a mut Findings,
+}
+
+/// The running warps must leave: before the instruction, or after it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exodus {
+    Before,
+    After,
 }
 
 /// Takes the block's ready warps as far as they can go together. False if there were none.
@@ -118,6 +125,7 @@ impl Gang<'_> {
     fn run(&mut self, simd: Simd) {
         for index in 0..GANG_SIZE {
             if let Some(warp) = &mut self.warps[index] {
+                debug_assert!(warp.groups.iter().all(|group| group.status != Status::Midway));
                 warp.wake();
                 self.present |= Warps::only(index);
                 self.take_next(simd, index);
@@ -137,7 +145,7 @@ impl Gang<'_> {
             }
             self.run_from(simd, at, others_at, &mut steps);
         }
-        self.present.warps().for_each(|index| self.leave(index, self.at[index], None));
+        self.present.warps().for_each(|index| self.leave(index, self.at[index], Status::Ready));
     }
 
     /// Returns once the running warps have parted, or have come as far as other lanes.
@@ -172,9 +180,9 @@ impl Gang<'_> {
             let chosen = self.chosen;
             // SAFETY: each is made for a gang, or for the registers of some warps, which it starts with.
             unsafe { handler.call(self, op, chosen) };
-            if let Some(has_run) = self.exodus {
+            if let Some(exodus) = self.exodus {
                 self.exodus = None;
-                return Some(position + usize::from(has_run));
+                return Some(position + usize::from(exodus == Exodus::After));
             }
         }
         None
@@ -308,13 +316,15 @@ impl Gang<'_> {
     #[inline(never)]
     fn leave_midway(&mut self, at: u32, done: usize) {
         self.launch.steps -= (self.program.blocks[at as usize].ops.len() - done + 1) as u64 * self.running.count();
-        self.running.warps().for_each(|index| self.leave(index, at, Some(Midway { done, active: self.active[index] })));
+        for index in self.running.warps() {
+            self.warp(index).midway = Midway { done, active: self.active[index] };
+            self.leave(index, at, Status::Midway);
+        }
     }
 
-    fn leave(&mut self, index: usize, at: u32, midway: Option<Midway>) {
+    fn leave(&mut self, index: usize, at: u32, status: Status) {
         let lanes = self.groups[index];
-        self.warp(index).park(at, lanes, Status::Ready);
-        self.warp(index).midway = midway;
+        self.warp(index).park(at, lanes, status);
         self.present -= Warps::only(index);
     }
 
@@ -356,7 +366,7 @@ impl Gang<'_> {
                 machine.call(op.run, op);
             }
             if machine.must_pause {
-                self.exodus = Some(true);
+                self.exodus = Some(Exodus::After);
             }
         }
     }

@@ -63,46 +63,6 @@ impl Watch {
         !self.races || (!store.race.flights.any() && !may_be_stale() && store.race.take_steadily(access, order))
     }
 
-    /// For a gang, with the family of a lead. Gives the warps that need not be screened.
-    #[inline(always)]
-    pub(super) fn takes_gang<'a>(
-        self,
-        simd: Simd,
-        store: &mut Store,
-        (access, family): (&Access, u16),
-        spread: &Spread,
-        (order, order_of): (&Order<'a>, impl Fn(usize) -> &'a WarpOrder),
-    ) -> Warps {
-        match self.races {
-            true if store.race.flights.any() || (store.race.has_written() && access.path.is_incoherent()) => {
-                Warps::NONE
-            }
-            true => store.race.take_gang(simd, (access.site, access.class, family), spread, order, order_of),
-            false => spread.warps,
-        }
-    }
-
-    /// Comes before [`Self::takes_gang`] for the host's memory. False if the warps must go one by one.
-    #[inline(never)]
-    pub(super) fn touches_host(
-        self,
-        touched: &mut Touched,
-        id: AllocId,
-        (class, reach): (Class, u16),
-        spread: &Spread,
-    ) -> bool {
-        let (mut first, mut last) = (usize::MAX, 0);
-        spread.for_each(|_, offsets, lanes| {
-            let [least, most] = offsets.extremes(lanes);
-            (first, last) = (first.min(least), last.max(most + usize::from(reach)));
-        });
-        let is_compact = class.scope.is_none() && last - first < STRETCH;
-        if is_compact && self.races {
-            touched.add(id, first..last + usize::from(class.size), class.writes());
-        }
-        is_compact
-    }
-
     pub(super) fn pass_barrier<'a>(
         self,
         block: &mut BlockOrder,
@@ -144,6 +104,36 @@ pub(super) fn screen(machine: &mut Machine<'_>, access: &Access, part: &Part<'_>
         return part.lanes;
     }
     store.race.screen(&part.view(access), &order)
+}
+
+/// For a gang, which has racecheck on, with the family of a lead. Gives the warps that need not be screened.
+#[inline(always)]
+pub(super) fn takes_gang<'a>(
+    simd: Simd,
+    store: &mut Store,
+    (access, family): (&Access, u16),
+    spread: &Spread,
+    (order, order_of): (&Order<'a>, impl Fn(usize) -> &'a WarpOrder),
+) -> Warps {
+    if store.race.flights.any() || (store.race.has_written() && access.path.is_incoherent()) {
+        return Warps::NONE;
+    }
+    store.race.take_gang(simd, (access.site, access.class, family), spread, order, order_of)
+}
+
+/// Comes before [`takes_gang`] for the host's memory. False if the warps must go one by one.
+#[inline(never)]
+pub(super) fn touches_host(touched: &mut Touched, id: AllocId, (class, reach): (Class, u16), spread: &Spread) -> bool {
+    let (mut first, mut last) = (usize::MAX, 0);
+    spread.for_each(|_, offsets, lanes| {
+        let [least, most] = offsets.extremes(lanes);
+        (first, last) = (first.min(least), last.max(most + usize::from(reach)));
+    });
+    let is_compact = class.scope.is_none() && last - first < STRETCH;
+    if is_compact {
+        touched.add(id, first..last + usize::from(class.size), class.writes());
+    }
+    is_compact
 }
 
 /// For the lead of some loads. False if each must be screened after all.

@@ -21,7 +21,7 @@ pub(in crate::check::race) const MOST_BATCHES: usize = 1 << 17;
 #[derive(Default)]
 pub(crate) struct Flags {
     /// Only [`Self::by_address`] has it up to date.
-    stale: FxHashMap<u64, Flag>,
+    sorted: FxHashMap<u64, Flag>,
     batches: Vec<Batch>,
     /// By the start of each buffer that has any: an address that none is below, and one that none is above.
     buffers: FxHashMap<u64, [u64; 2]>,
@@ -89,11 +89,11 @@ impl Flag {
 impl Flags {
     #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
-        self.stale.is_empty() && self.batches.is_empty()
+        self.sorted.is_empty() && self.batches.is_empty()
     }
 
     pub(crate) fn clear(&mut self) {
-        self.stale.clear();
+        self.sorted.clear();
         self.batches.clear();
         self.buffers.clear();
     }
@@ -132,14 +132,14 @@ impl Flags {
         if !self.batches.is_empty() {
             self.sort_batches();
         }
-        &mut self.stale
+        &mut self.sorted
     }
 
     #[inline(never)]
     fn sort_batches(&mut self) {
         for Batch { release, class, observer, lanes, origin, offsets } in self.batches.drain(..) {
             for lane in lanes {
-                let flag = self.stale.entry(origin + u64::from(offsets[lane])).or_default();
+                let flag = self.sorted.entry(origin + u64::from(offsets[lane])).or_default();
                 flag.renew(
                     class,
                     (release.block, release.warp * 32 + lane as u32),
@@ -344,8 +344,8 @@ impl WarpOrder {
             }
             return;
         }
-        flags.by_address();
-        let flag = flags.stale.entry(address).or_insert_with(|| {
+        flags.sort_batches();
+        let flag = flags.sorted.entry(address).or_insert_with(|| {
             let hull = flags.buffers.entry(address - access.bytes(lane).start as u64).or_insert([address; 2]);
             // What is forwarded stays within the flag's own bytes.
             *hull = [hull[0].min(address), hull[1].max(address + u64::from(class.size) - 1)];
