@@ -311,6 +311,7 @@ fn sweep(more: &str) -> (Gpu, u64) {
          ld.global.u32 r, [a+4]; ld.global.u32 r, [a+404]; setp.ne.u32 p, t, 524287; @p ret; {more} }}"
     ));
     let data = gpu.upload(&vec![0; 4 << 20]);
+    gpu.synchronize();
     gpu.launch(module, "k", [[2048, 1, 1], [256, 1, 1]], 0, &[&data.to_le_bytes()]);
     (gpu, data)
 }
