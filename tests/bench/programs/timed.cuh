@@ -31,7 +31,7 @@ template <class T> struct OnDevice {
     }
 };
 
-// `host` runs several times, and must give the same result each time. Gives the exit code.
+// `host` runs several times. Gives the exit code.
 template <class Device, class Host, class Same> int compare(Device device, Host host, Same is_same) {
     double start = now();
     device();
