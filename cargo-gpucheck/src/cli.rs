@@ -52,6 +52,18 @@ pub(crate) enum Command {
         after_help = "Examples:\n  cargo gpucheck run -- ./app --size 64\n  cargo gpucheck run saxpy.cu\n  cargo gpucheck run --checkers memcheck --html report.html -- python3 train.py"
     )]
     Run(RunArguments),
+    /// Run make, CMake or the like with an nvcc whose programs `run` can check
+    #[command(
+        after_help = "Examples:\n  cargo gpucheck build -- make\n  cargo gpucheck build -- sh -c 'cmake -B checked && cmake --build checked'"
+    )]
+    Build {
+        /// What a build gets that asks for the machine's own GPU [default: sm_80]
+        #[arg(long, value_name = "sm_NN")]
+        device: Option<Device>,
+        /// The command and its arguments
+        #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
     /// Set up a crate: the dev-dependency, gpucheck.toml, a first test and on request a pipeline
     #[command(after_help = "Example:\n  cargo gpucheck init --ci github")]
     Init(InitArguments),

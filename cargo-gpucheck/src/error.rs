@@ -17,10 +17,12 @@ pub(crate) enum Error {
     Build,
     #[error("the tests did not build. A build script compiles kernels, and there is no nvcc: {GET_NVCC}")]
     BuildWithoutNvcc,
-    #[error("there is no nvcc to compile that with: {GET_NVCC}")]
+    #[error("there is no nvcc to compile with: {GET_NVCC}")]
     NoNvcc,
     #[error("nvcc could not build `{}`", .0.display())]
     Compile(PathBuf),
+    #[error("`{0}` failed ({1})")]
+    Command(String, std::process::ExitStatus),
     #[error("cargo built the tests for another target than {0}: name it with `--target`")]
     OtherTarget(String),
     #[error("cannot read the tests of {target}: {why}")]

@@ -69,6 +69,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Error> {
         Some(Command::Init(arguments)) => commands::init::run(&arguments),
         Some(Command::Completions { shell }) => commands::print(&Cli::completions(shell)),
         Some(Command::Run(arguments)) => commands::run::run(&arguments, color),
+        Some(Command::Build { device, command }) => commands::build::run(&command, device),
         Some(Command::List(selection)) => commands::list::run(&selection, color),
         Some(Command::Explain { kind }) => commands::explain::run(kind),
         Some(Command::Import(arguments)) => commands::import::run(&arguments, color),

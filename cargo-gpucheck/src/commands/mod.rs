@@ -1,6 +1,7 @@
 //! One file for each subcommand. `cli::Command` declares them and `main` dispatches.
 
 pub(crate) mod baseline;
+pub(crate) mod build;
 pub(crate) mod doctor;
 pub(crate) mod env;
 pub(crate) mod explain;

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use gpucheck_toolkit::Search;
+use gpucheck_toolkit::{Search, WHEEL_ROOT};
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 
 use super::status;
@@ -20,6 +20,9 @@ pub(crate) fn run(hardware: bool, nvcc: bool) -> Result<Exit, Error> {
     }
     if nvcc {
         program("nvcc", search.nvcc(), search.nvcc_folder(), wheels::nvcc(architecture))?;
+        if let Some(root) = search.nvcc_folder().map(|folder| folder.join(WHEEL_ROOT)).filter(|root| root.is_dir()) {
+            crate::nvcc::complete_wheels(&root).map_err(Error::io(format!("write `{}`", root.display())))?;
+        }
     }
     if hardware || nvcc { Ok(Exit::Passed) } else { nvrtc(&search) }
 }

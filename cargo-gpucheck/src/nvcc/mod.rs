@@ -15,11 +15,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use cargo_metadata::Metadata;
-use gpucheck_runner::link_environment;
+use gpucheck_runner::{libraries_folder, link_environment, private_cache};
 use gpucheck_toolkit::Search;
 
 pub(crate) use self::arguments::Target;
 pub(crate) use self::scripts::{runs_nvcc, with_dependencies};
+pub(crate) use self::toolkit::complete_wheels;
 use crate::cargo::CargoFlags;
 use crate::error::Error;
 use crate::exit::Exit;
@@ -43,19 +44,10 @@ pub(crate) fn configure(
     let path = env::var_os("PATH").unwrap_or_default();
     let Some(nvcc) = find() else { return Ok(None) };
     if scripts::compile_kernels(flags, workspace, triple) {
-        let (own, target) = (env::var_os(FLAGS_VARIABLE).unwrap_or_default(), target());
-        let key = crate::digest([&*own.to_string_lossy(), &nvcc.to_string_lossy(), &target.to_string()]);
+        let target = target();
         // `gpucheck-builder` knows this prefix, and shares the usual folder's build of the simulator.
-        let folder = usual.join(format!("gpucheck-lines-{:08x}", key as u32));
-        let root = folder.join("toolkit");
-        toolkit::make(&root, &nvcc, target).map_err(Error::io(format!("write `{}`", root.display())))?;
-        cargo.envs(toolkit::ROOT_VARIABLES.map(|name| (name, &root)));
-        cargo.envs(["NVCC", "CUDACXX"].map(|name| (name, root.join("bin/nvcc"))));
-        cargo.env("PATH", [root.join("bin").into(), path].join(":".as_ref()));
-        // This reaches even an nvcc that a script names by its full path.
-        cargo.env(FLAGS_VARIABLE, [own, "-lineinfo".into()].join(" ".as_ref()));
-        let unset = ["CUDA_COMPUTE_CAP", "CUDAARCHS"].into_iter().filter(|name| env::var_os(name).is_none());
-        cargo.envs(unset.filter(|_| !target.has_gpu).map(|name| (name, target.capability.to_string())));
+        let folder = usual.join(format!("gpucheck-lines-{:08x}", key(&nvcc, target)));
+        redirect(cargo, &folder.join("toolkit"), &nvcc, target, "-lineinfo")?;
         return Ok(Some(folder));
     }
     if let Some(folder) = nvcc.parent() {
@@ -63,6 +55,33 @@ pub(crate) fn configure(
         cargo.env("PATH", [path, folder.into()].join(":".as_ref()));
     }
     Ok(None)
+}
+
+/// The same for any build. The toolkit stays in the cache, since CMake remembers where it was.
+pub(crate) fn configure_any(command: &mut Command, target: Target) -> Result<(), Error> {
+    let nvcc = find().ok_or(Error::NoNvcc)?;
+    let root = private_cache()?.join(format!("toolkit-{:08x}", key(&nvcc, target)));
+    redirect(command, &root, &nvcc, target, "-lineinfo -cudart=shared")?;
+    command.envs(["CUDAToolkit_ROOT", "CUDA_BIN_PATH"].map(|name| (name, &root)));
+    toolkit::add_stand_ins(&root, &libraries_folder()?).map_err(Error::io(format!("write `{}`", root.display())))
+}
+
+fn key(nvcc: &Path, target: Target) -> u32 {
+    let own = env::var_os(FLAGS_VARIABLE).unwrap_or_default();
+    crate::digest([&*own.to_string_lossy(), &nvcc.to_string_lossy(), &target.to_string()]) as u32
+}
+
+/// `flags` reach even an nvcc that a build names by its full path.
+fn redirect(command: &mut Command, root: &Path, nvcc: &Path, target: Target, flags: &str) -> Result<(), Error> {
+    let [path, own] = ["PATH", FLAGS_VARIABLE].map(|name| env::var_os(name).unwrap_or_default());
+    toolkit::make(root, nvcc, target).map_err(Error::io(format!("write `{}`", root.display())))?;
+    command.envs(toolkit::ROOT_VARIABLES.map(|name| (name, root)));
+    command.envs(["NVCC", "CUDACXX"].map(|name| (name, root.join("bin/nvcc"))));
+    command.env("PATH", [root.join("bin").into(), path].join(":".as_ref()));
+    command.env(FLAGS_VARIABLE, [own, flags.into()].join(" ".as_ref()));
+    let unset = ["CUDA_COMPUTE_CAP", "CUDAARCHS"].into_iter().filter(|name| env::var_os(name).is_none());
+    command.envs(unset.filter(|_| !target.has_gpu).map(|name| (name, target.capability.to_string())));
+    Ok(())
 }
 
 /// Whether a failed build may have wanted an nvcc that is not there.
@@ -76,7 +95,7 @@ pub(crate) fn compile(sources: &[&Path], program: &Path, target: Target) -> Resu
     // The user's choice comes later and wins, but could clash with a `-code` of ours.
     let is_chosen = env::var(FLAGS_VARIABLE).is_ok_and(|flags| flags.contains("-arch"));
     let flags = "-arch=native -lineinfo --extended-lambda --expt-relaxed-constexpr \
-                 -Xlinker --as-needed -lcuda -lcublas -lcurand -lnvrtc -o";
+                 -Xlinker --as-needed -lcuda -lcublas -lcublasLt -lcurand -lnccl -lnvrtc -o";
     let files = [program.into()].into_iter().chain(sources.iter().map(|source| Path::new(".").join(source).into()));
     let words = flags
         .split(' ')

@@ -1,14 +1,12 @@
 //! A folder of links that looks like the user's toolkit, but for its `nvcc` and its static runtime.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use gpucheck_host::{create_with_mode, link};
 use gpucheck_runner::shell_word;
 use gpucheck_toolkit::library_folders;
-
-use std::io::Write;
-
-use gpucheck_host::{create_with_mode, link};
 
 use super::{SUBCOMMAND, Target, archive};
 
@@ -32,7 +30,11 @@ pub(super) fn make(root: &Path, nvcc: &Path, target: Target) -> io::Result<()> {
     let turn = fs::File::create(root.join("lock"))?;
     turn.lock()?;
 
-    let words = [env::current_exe()?, SUBCOMMAND.into(), std::path::absolute(nvcc)?, target.to_string().into()];
+    // nvcc takes the folder of the link that starts it for its own, and tells CMake of the libraries there.
+    let is_laid_out = real.join("bin/nvcc.profile").is_file() && real != Path::new("/usr");
+    let inner = if is_laid_out { root.join("bin/nvcc.real") } else { std::path::absolute(nvcc)? };
+    is_laid_out.then(|| link(&real.join("bin/nvcc"), &inner)).transpose()?;
+    let words = [env::current_exe()?, SUBCOMMAND.into(), inner, target.to_string().into()];
     let words = words.map(|word| shell_word(&word.to_string_lossy()));
     write_script(&root.join("bin/nvcc"), &format!("#!/bin/sh\nexec {} -- \"$@\"\n", words.join(" ")))?;
     if let Some(libraries) = libraries_of(nvcc) {
@@ -41,6 +43,7 @@ pub(super) fn make(root: &Path, nvcc: &Path, target: Target) -> io::Result<()> {
             archive::make(&libraries.join(STATIC_RUNTIME), &ours)?;
         }
         link_all(&libraries, &root.join("lib64"))?;
+        name_the_runtime(&root.join("lib64"))?;
     }
     for folder in [root, &platform] {
         link(&root.join("lib64"), &folder.join("lib"))?;
@@ -52,6 +55,32 @@ pub(super) fn make(root: &Path, nvcc: &Path, target: Target) -> io::Result<()> {
         link_all(&real, root)?;
     }
     Ok(())
+}
+
+/// Lets a build find the libraries that the toolkit lacks and we have. Each has only its plain name here, so that no program
+/// loads ours unasked.
+pub(super) fn add_stand_ins(root: &Path, ours: &Path) -> io::Result<()> {
+    for name in ["cuda", "cublas", "cublasLt", "curand", "nccl", "nvrtc", "nvToolsExt"].map(|it| format!("lib{it}.so"))
+    {
+        let place = root.join("lib64").join(&name);
+        // The folder of ours changes with each release.
+        if fs::read_link(&place).is_ok_and(|old| old.ancestors().nth(2) == ours.parent() && old.parent() != Some(ours))
+        {
+            fs::remove_file(&place)?;
+        }
+        link(&ours.join(name), &place)?;
+    }
+    Ok(())
+}
+
+/// A wheel holds no links, and nvcc needs two to link a program.
+pub(crate) fn complete_wheels(root: &Path) -> io::Result<()> {
+    link(Path::new("lib"), &root.join("lib64")).and_then(|()| name_the_runtime(&root.join("lib")))
+}
+
+fn name_the_runtime(folder: &Path) -> io::Result<()> {
+    let soname = ["libcudart.so.13", "libcudart.so.12"].into_iter().find(|name| folder.join(name).exists());
+    soname.map_or(Ok(()), |soname| link(Path::new(soname), &folder.join("libcudart.so")))
 }
 
 fn link_all(from: &Path, into: &Path) -> io::Result<()> {

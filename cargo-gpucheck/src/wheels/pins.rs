@@ -1,6 +1,6 @@
 //! The wheels that `setup` installs: NVRTC or nvcc with the three that hold the CUDA headers, and compute-sanitizer.
 //!
-//! `gpucheck-toolkit` names the folder for each set, so a change here needs a new name there.
+//! `gpucheck-toolkit` names the folder for each set, so a change of version here needs a new name there.
 
 pub(crate) struct Wheel {
     pub(crate) project: &'static str,
@@ -17,6 +17,7 @@ const PROJECTS: [(&str, &str); 4] = [
     ("nvidia-cuda-cccl", "13.0.85"),
 ];
 
+const OLDEST_TAG: &str = "manylinux1_x86_64.manylinux_2_5_x86_64";
 const OLDER_TAG: &str = "manylinux2010_x86_64.manylinux_2_12_x86_64";
 const X86_64_TAG: &str = "manylinux2014_x86_64.manylinux_2_17_x86_64";
 const AARCH64_TAG: &str = "manylinux2014_aarch64.manylinux_2_17_aarch64";
@@ -55,19 +56,26 @@ pub(crate) fn pinned(architecture: &str) -> Option<Vec<Wheel>> {
 }
 
 pub(crate) fn nvcc(architecture: &str) -> Option<Vec<Wheel>> {
-    let [driver, compiler] = match architecture {
+    let [driver, compiler, nvtx] = match architecture {
         "x86_64" => [
             (X86_64_TAG, 37_384_532, "56fe502eb77625a12f25172caa3cdddb4e4c8ba2c8c17dba44b164761b380f03"),
             (OLDER_TAG, 61_601_415, "c5f41ffeb6466944a026dfa5317d7d85355c119bbec279205d22f1869d1054e0"),
+            (OLDEST_TAG, 148_047, "4936d1d6780fbe68db454f5e72a42ff64d1fd6397df9f363ae786930fd5c1cd4"),
         ],
         "aarch64" => [
             (AARCH64_TAG, 32_455_430, "c7ff28f86a24effdc6c034fa15230c549a273e4771b10a7fec14996f8cf3307f"),
             (AARCH64_TAG, 59_234_185, "c4376a291d72d22a315d9d2f69bdae8f8cd83a627f75bad395cee49a0fe65dc1"),
+            (AARCH64_TAG, 148_878, "cb7780edb6b14107373c835bf8b72e7a178bac7367e23da7acb108f973f157a6"),
         ],
         _ => return None,
     };
     let own = [wheel(("nvidia-cuda-nvcc", "13.0.88"), driver), wheel(("nvidia-nvvm", "13.0.88"), compiler)];
-    Some(own.into_iter().chain(pinned(architecture)?.into_iter().skip(1)).collect())
+    Some(
+        own.into_iter()
+            .chain(pinned(architecture)?.into_iter().skip(1))
+            .chain([wheel(("nvidia-nvtx", "13.0.85"), nvtx)])
+            .collect(),
+    )
 }
 
 /// The wheels before 13.4 lack `TreeLauncherSubreaper`, without which the tool starts no program.

@@ -31,6 +31,42 @@ pub enum Trouble {
     Panic,
 }
 
+/// What a library tells of some memory, for NVTX.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub enum Annotation {
+    Heap {
+        is_pool: bool,
+    },
+    Mark,
+    Resize,
+    Release,
+    Written,
+    /// With no size it is about the whole allocation.
+    Permit {
+        scope: Scope,
+        rights: u8,
+    },
+    /// The scope has no word on it any more.
+    Forget {
+        scope: Scope,
+    },
+    /// The scope forgets all memory, and withholds these rights from it.
+    Clear {
+        scope: Scope,
+        withheld: u8,
+    },
+}
+
+/// The launches that some permissions are for, the narrowest first.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub enum Scope {
+    Thread,
+    Device(u32),
+    Process,
+}
+
 /// Device memory that a computation uses: layers of rows of elements.
 #[derive(Clone, Copy)]
 #[repr(C)]

@@ -166,9 +166,11 @@ fn the_calls_that_we_lack() {
 
     let (header, cudarc) =
         (text("include/cublas_api.h"), text("src/cublas/sys/mod.rs") + &text("src/cublaslt/sys/mod.rs"));
+    let files = ["table", "mod", "light/mod"].map(|name| format!("libraries/src/blas/{name}.rs"));
     let all = after(&header, "CUBLASWINAPI").chain(after(&cudarc, "pub unsafe fn "));
-    keep(
-        "libraries/src/generated/cublas.rs",
-        &stubs(lacking(all, "cublas", &["libraries/src/blas/table.rs", "libraries/src/blas/mod.rs"])),
-    );
+    keep("libraries/src/generated/cublas.rs", &stubs(lacking(all, "cublas", &files.each_ref().map(String::as_str))));
+
+    let cudarc = text("src/nccl/sys/mod.rs");
+    let names = lacking(after(&cudarc, "pub unsafe fn "), "nccl", &["libraries/src/nccl/mod.rs"]);
+    keep("libraries/src/generated/nccl.rs", &stubs(names));
 }

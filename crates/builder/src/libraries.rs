@@ -20,6 +20,10 @@ const fn plain(package: &'static str, sonames: &'static [&'static str], exports:
     Library { package, sonames, exports, is_versioned: false, is_layer: false, preload: false }
 }
 
+const fn compiler(sonames: &'static [&'static str], exports: &'static str) -> Library {
+    Library { is_versioned: true, ..plain("compilers", sonames, exports) }
+}
+
 const fn layer(sonames: &'static [&'static str], exports: &'static str) -> Library {
     Library { is_versioned: true, is_layer: true, ..plain("libraries", sonames, exports) }
 }
@@ -29,7 +33,7 @@ pub(crate) const DRIVER: &str = "libcuda.so.1";
 pub(crate) const RECORDER: &str = "libgpucheck_recorder.so";
 
 const OF_THE_C_LIBRARY: &str = "gpucheck_* malloc calloc realloc free memalign posix_memalign aligned_alloc \
-                                malloc_usable_size exec* fexecve posix_spawn* system popen __gmon_start__ \
+                                malloc_usable_size exec* fexecve posix_spawn* system popen dlopen __gmon_start__ \
                                 read readv pread* recv recvfrom recvmsg getrandom fread* __*_chk \
                                 write writev pwrite* send sendto sendmsg fwrite* \
                                 munmap sigaction signal sigprocmask pthread_sigmask";
@@ -38,14 +42,14 @@ const ALL: &[Library] = &[
     plain("driver", &[DRIVER], "cu* gpucheck_*"),
     plain("recorder", &[RECORDER], "cu* gpucheck_*"),
     Library { preload: true, ..plain("preload", &["libgpucheck_heap.so"], OF_THE_C_LIBRARY) },
-    Library {
-        is_versioned: true,
-        ..plain("nvrtc", &["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"], "nvrtc*")
-    },
+    compiler(&["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"], "nvrtc* gpucheck_compiler"),
+    compiler(&["libnvJitLink.so.13", "libnvJitLink.so.12"], "nvJitLink* __nvJitLink* gpucheck_compiler"),
     layer(&["libcudart.so.13", "libcudart.so.12"], "cuda* __cuda*"),
     layer(&["libcublas.so.13", "libcublas.so.12"], "cublas[A-KM-Z]* cublasLogger*"),
     layer(&["libcublasLt.so.13", "libcublasLt.so.12"], "cublasLt*"),
     layer(&["libcurand.so.10"], "curand*"),
+    Library { is_versioned: false, ..layer(&["libnccl.so.2"], "nccl*") },
+    layer(&["libnvToolsExt.so.1"], "nvtx* InitializeInjectionNvtx*"),
 ];
 
 /// Each with one of its sonames. Only Linux has any.

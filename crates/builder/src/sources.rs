@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// All that the runner and the libraries are built from, without their `gpucheck-`.
-const CRATES: &str = "abi builder capture driver host libraries nvrtc preload ptx recorder report runner sanitizer sim \
-                      toolkit vocabulary";
+const CRATES: &str = "abi builder capture compilers driver host libraries preload ptx recorder report runner sanitizer \
+                      sim toolkit vocabulary";
 
 /// Those that lie beside one of them. A checkout calls a crate `NAME`, `cargo vendor` `gpucheck-NAME`, and a registry
 /// adds the version.

@@ -1,12 +1,13 @@
 //! All that the driver knows, in one value under one lock.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use gpucheck_report::Unsupported;
 use gpucheck_report::protocol::{Event, Settings};
 use gpucheck_sim::{Simulator, StreamId};
 
+use crate::annotations::Permits;
 use crate::api::{self, HostFunctions, ThreadState};
 use crate::error::Code;
 use crate::handle::Table;
@@ -44,6 +45,9 @@ pub(crate) struct Driver {
     pub(crate) registers: api::Registers,
     /// By the place in the host's memory that each is passed from: the address and the size of a pool's pieces.
     pub(crate) pieces: BTreeMap<u64, (u64, u64)>,
+    /// The starts of the allocations that an interpreter held as it began to exit.
+    pub(crate) held_by_script: Option<HashSet<u64>>,
+    pub(crate) permits: Permits,
     pub(crate) objects: Objects,
 }
 
@@ -105,6 +109,8 @@ impl Driver {
             virtual_memory: api::VirtualMemory::default(),
             registers: api::Registers::default(),
             pieces: BTreeMap::new(),
+            held_by_script: None,
+            permits: Permits::default(),
             objects: Objects::default(),
         }
     }

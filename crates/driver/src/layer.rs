@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use gpucheck_abi::interface::{self, Buffer, Str, Trouble};
-use gpucheck_sim::{Computation, Extent, Operand, Packed};
+use gpucheck_sim::{Computation, Extent, Operand, Packed, Step};
 
 use crate::api::{Stream, Work};
 use crate::error::{Code, invalid, unsupported};
@@ -46,6 +46,19 @@ unsafe extern "C" fn gpucheck_layer_compute(stream: Handle<Stream>, given: &inte
     let computation = Computation { operands, function: Arc::new(move |values| function.call(values)) };
     Session::open(lifetime::shared(), "gpucheck")
         .run(Needs::Device, &mut |session| session.submit(stream, Work::Compute(computation.clone())))
+}
+
+/// One step of a stream in a meeting with others.
+#[unsafe(no_mangle)]
+extern "C" fn gpucheck_layer_meet(
+    stream: Handle<Stream>,
+    meeting: u64,
+    parties: u32,
+    is_leaving: bool,
+    has_data: bool,
+) -> Code {
+    let step = Step { meeting, parties, is_leaving, has_data };
+    Session::open(lifetime::shared(), "gpucheck").run(Needs::Device, &mut |session| session.meet(stream, step))
 }
 
 /// How many bytes of a result the library may write to the host's memory. `is_whole_work` says that nothing else

@@ -10,12 +10,14 @@
 mod abi;
 mod access;
 mod adapters;
+mod annotations;
 mod api;
 mod driver;
 mod error;
 mod handle;
 mod host;
 mod layer;
+mod leaks;
 mod lifetime;
 mod marks;
 mod model;

@@ -5,9 +5,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::time::{Duration, Instant};
 
-use gpucheck_report::Checker;
 use gpucheck_report::protocol::{Control, Event, VERSION};
-use gpucheck_sim::{Awaits, MemoryKind};
+use gpucheck_sim::Awaits;
 
 use crate::driver::Driver;
 use crate::error::{Code, Refuse, Result};
@@ -66,15 +65,12 @@ extern "C" fn at_exit() {
 ///
 /// `cuInit` registers this, so it runs before the handlers that take the program's kernels and globals away.
 fn before_exit(_code: i32) {
-    let may_leak = |session: Session| {
-        session.settings.checkers.contains(&Checker::Leakcheck) && session.simulator.tally().live_allocations > 0
-    };
-    if open_for_exit().is_some_and(may_leak) {
+    if open_for_exit().is_some_and(|session| session.may_leak()) {
         host::let_other_threads_finish(Instant::now() + TIME_FOR_THREADS);
     }
 }
 
-fn open_for_exit() -> Option<Session> {
+pub(crate) fn open_for_exit() -> Option<Session> {
     Session::open_by(started()?, "exit", Instant::now() + PATIENCE)
 }
 
@@ -137,16 +133,7 @@ impl Session {
         self.flush()?;
         self.end_launches();
         self.simulator.stop_guarding_all();
-        if self.settings.checkers.contains(&Checker::Leakcheck) && self.simulator.sticky_error().is_none() {
-            // The exiting thread counts even if it has made no call.
-            self.thread();
-            let threads = self.threads.values().map(|thread| &thread.locals);
-            let is_on_host = |kind| matches!(kind, MemoryKind::Pinned | MemoryKind::Managed);
-            let buffers = self.simulator.leak_candidates().into_iter();
-            let held =
-                host::held_by_globals(buffers.map(|it| (it.start..it.start + it.bytes, is_on_host(it.kind))), threads);
-            self.simulator.report_leaks_at_exit(|allocation| held.contains(&allocation.start));
-        }
+        self.report_leaks();
         self.simulator.record(Event::Exit);
         Ok(())
     }

@@ -135,7 +135,7 @@ impl Session {
                 self.refuse_in_host_function()?;
                 let Some(code) = self.sticky_error else { return Ok(()) };
                 // A program that only cleans up has nothing left to check.
-                if ["Launch", "Alloc", "Malloc", "ModuleLoad", "cublas", "curand"]
+                if ["Launch", "Alloc", "Malloc", "ModuleLoad", "cublas", "curand", "nccl"]
                     .iter()
                     .any(|it| self.name().contains(it))
                     && !self.name().contains("Destroy")

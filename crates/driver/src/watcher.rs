@@ -69,7 +69,7 @@ impl Session {
     }
 
     fn watch(&mut self) -> Result {
-        let (mut nap, mut stuck_looks, mut waited_since) = (SHORTEST_NAP, 0, None);
+        let (mut nap, mut stuck_looks, mut waited_since, mut launches) = (SHORTEST_NAP, 0, None, 0);
         let is_test = std::env::args_os().any(|argument| argument == "--exact");
         while self.simulator.awaits().is_some() {
             // A test harness's main thread wakes only to say that a test is slow.
@@ -87,6 +87,9 @@ impl Session {
             (nap, stuck_looks) = (LONGEST_NAP.min(2 * nap), if are_stuck { stuck_looks + 1 } else { 0 });
             let is_awaited = !self.watcher.waiters.is_empty()
                 || self.watcher.last_query.is_some_and(|it| it.elapsed() < QUERY_LASTS);
+            // A thread that is still launching may be on its way to a collective.
+            let is_busy = std::mem::replace(&mut launches, self.simulator.tally().launches) != launches;
+            let is_awaited = is_awaited && !(is_busy && self.simulator.awaits() == Some(Awaits::Host));
             waited_since = is_awaited.then(|| waited_since.unwrap_or_else(Instant::now));
             let patience =
                 if self.simulator.awaits() == Some(Awaits::Host) { PATIENCE_FOR_HOST } else { PATIENCE_FOR_WORK };

@@ -5,7 +5,7 @@
 use std::ffi::{c_char, c_void};
 use std::panic::{self, AssertUnwindSafe};
 
-use gpucheck_abi::interface::{Buffer, Computation, Operand};
+use gpucheck_abi::interface::{Annotation, Buffer, Computation, Operand, Str};
 use gpucheck_abi::structs::*;
 use gpucheck_abi::{Address, Array, Code, In, Optional, OptionalText, Out, Text};
 use {u64 as Library, u64 as Link, u64 as Module, u64 as Node, u64 as Pool, u64 as Stream};
@@ -41,11 +41,38 @@ gpucheck_abi::calls!(callers);
 
 unsafe extern "C" {
     fn gpucheck_layer_compute(stream: u64, computation: &Computation) -> u32;
+    pub(crate) safe fn gpucheck_layer_annotate(annotation: Annotation, address: u64, bytes: u64);
+    pub(crate) safe fn gpucheck_layer_meet(
+        stream: u64,
+        meeting: u64,
+        parties: u32,
+        is_leaving: bool,
+        has_data: bool,
+    ) -> u32;
+    fn gpucheck_layer_range(thread: u64, number: u64, name: Str);
     pub(crate) safe fn gpucheck_layer_room(address: u64, bytes: u64, is_whole_work: bool) -> u64;
 }
 
 pub(crate) fn status(code: u32) -> Result {
     if code == 0 { Ok(()) } else { Err(Error::Driver(code)) }
+}
+
+/// An empty name ends the range.
+pub(crate) fn name_range(thread: u64, number: u64, name: &str) {
+    // SAFETY: the driver is done with the text when it returns.
+    unsafe { gpucheck_layer_range(thread, number, Str::new(name)) }
+}
+
+/// The bytes of an operand, while its computation runs.
+pub(crate) fn bytes(buffer: &mut Buffer) -> &mut [u8] {
+    // SAFETY: the driver lends these bytes to us alone, for the length of the computation.
+    unsafe { std::slice::from_raw_parts_mut(buffer.start, buffer.length) }
+}
+
+/// Elements that follow one another.
+pub(crate) fn row(name: &'static str, address: u64, element_bytes: usize, count: usize, is_written: bool) -> Operand {
+    let (name, element_bytes) = (Str::new(name), element_bytes as u64);
+    Operand { name, address, element_bytes, counts: [count as u64, 1, 1], strides: [0; 2], is_written }
 }
 
 /// With no stream, it waits as `cuMemcpy` does.

@@ -1,7 +1,7 @@
 //! The types of elements. All arithmetic is in `f64`, which holds each of them exactly, and a result is rounded once.
 
 use crate::{Result, unsupported};
-use rustc_apfloat::ieee::{BFloat, Double, Half};
+use rustc_apfloat::ieee::{BFloat, Double, Float8E4M3FN, Float8E5M2, Half};
 use rustc_apfloat::{Float, FloatConvert};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,6 +9,8 @@ pub(crate) enum Element {
     I8,
     I32,
     U32,
+    E4m3,
+    E5m2,
     F16,
     Bf16,
     F32,
@@ -25,13 +27,15 @@ impl Element {
             3 => Self::I8,
             10 => Self::I32,
             14 => Self::Bf16,
+            28 => Self::E4m3,
+            29 => Self::E5m2,
             _ => return Err(unsupported(format!("cuBLAS on elements of `cudaDataType` {number}"))),
         })
     }
 
     pub(crate) fn bytes(self) -> usize {
         match self {
-            Self::I8 => 1,
+            Self::I8 | Self::E4m3 | Self::E5m2 => 1,
             Self::F16 | Self::Bf16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::F64 => 8,
@@ -44,6 +48,8 @@ impl Element {
             Self::I8 => (bits as i8).into(),
             Self::I32 => (bits as i32).into(),
             Self::U32 => (bits as u32).into(),
+            Self::E4m3 => f64::from_bits(convert::<Float8E4M3FN, Double>(bits)),
+            Self::E5m2 => f64::from_bits(convert::<Float8E5M2, Double>(bits)),
             Self::F16 => f64::from_bits(convert::<Half, Double>(bits)),
             Self::Bf16 => f32::from_bits((bits as u32) << 16).into(),
             Self::F32 => f32::from_bits(bits as u32).into(),
@@ -54,6 +60,9 @@ impl Element {
     pub(crate) fn encode(self, value: f64, bytes: &mut [u8]) {
         let bits = match self {
             Self::I8 | Self::I32 | Self::U32 => value as i64 as u64,
+            // The 8-bit types saturate.
+            Self::E4m3 => convert::<Double, Float8E4M3FN>(value.clamp(-448.0, 448.0).to_bits()),
+            Self::E5m2 => convert::<Double, Float8E5M2>(value.clamp(-57344.0, 57344.0).to_bits()),
             Self::F16 => convert::<Double, Half>(value.to_bits()),
             Self::Bf16 => convert::<Double, BFloat>(value.to_bits()),
             Self::F32 => (value as f32).to_bits().into(),

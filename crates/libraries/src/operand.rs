@@ -37,8 +37,17 @@ enum Home {
 }
 
 impl Operand {
+    /// It has no elements.
+    pub(crate) const ABSENT: Self = Self::new("", Element::I8, 0, [0; 3], [0; 2]);
+
     /// `counts` and `strides` are in elements, innermost first.
-    pub(crate) fn new(name: &'static str, element: Element, address: u64, counts: [u64; 3], strides: [u64; 2]) -> Self {
+    pub(crate) const fn new(
+        name: &'static str,
+        element: Element,
+        address: u64,
+        counts: [u64; 3],
+        strides: [u64; 2],
+    ) -> Self {
         Self { name, element, home: Home::Device { address, counts, strides }, is_written: false, is_reversed: false }
     }
 
@@ -49,8 +58,16 @@ impl Operand {
 
     pub(crate) fn given(name: &'static str, element: Element, from: Ptr<u8>) -> Result<Self> {
         check_on_host(name, from)?;
-        let bytes: Vec<u8> = (0..element.bytes()).map(|index| from.at(index).get()).collect::<Result<_>>()?;
+        let bytes = from.list(element.bytes())?;
         Ok(Self { home: Home::Given(element.decode(&bytes)), ..Self::vector(name, element, 0, 1, 1) })
+    }
+
+    pub(crate) fn constant(value: f64) -> Self {
+        Self { home: Home::Given(value), ..Self::ABSENT }
+    }
+
+    pub(crate) fn is_zero(&self) -> bool {
+        matches!(self.home, Home::Given(0.0))
     }
 
     pub(crate) fn for_host(name: &'static str, element: Element, to: Ptr<u8>, count: usize) -> Result<Self> {
@@ -130,11 +147,6 @@ pub(crate) fn run<const N: usize>(
     compute(stream, &on_device, work)?;
     let host_waits = operands.iter().any(|operand| matches!(operand.home, Home::Host { .. }));
     if host_waits { cuStreamSynchronize(stream) } else { Ok(()) }
-}
-
-fn bytes(buffer: &mut Buffer) -> &mut [u8] {
-    // SAFETY: the driver lends these bytes to us alone, for the length of the computation.
-    unsafe { std::slice::from_raw_parts_mut(buffer.start, buffer.length) }
 }
 
 fn load(&Operand { element, home, is_reversed, .. }: &Operand, buffer: Option<&mut Buffer>) -> Values {

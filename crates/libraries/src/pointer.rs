@@ -24,6 +24,8 @@ unsafe impl<T> Send for Ptr<T> {}
 unsafe impl<T> Sync for Ptr<T> {}
 
 impl<T: Copy> Ptr<T> {
+    pub(crate) const NULL: Self = Self(std::ptr::null_mut());
+
     pub(crate) fn get(self) -> Result<T> {
         // SAFETY: it is not null, and the rest is the caller's contract.
         self.check().map(|()| unsafe { self.0.read_unaligned() })
@@ -37,6 +39,16 @@ impl<T: Copy> Ptr<T> {
     /// For a result that the caller may decline.
     pub(crate) fn offer(self, value: T) {
         _ = (!self.is_null()).then(|| self.set(value));
+    }
+
+    /// For an argument that the caller may leave out.
+    pub(crate) fn if_any(self) -> Option<T> {
+        (!self.is_null()).then(|| self.get().ok())?
+    }
+
+    /// So many values from here on.
+    pub(crate) fn list(self, count: usize) -> Result<Vec<T>> {
+        (0..count).map(|index| self.at(index).get()).collect()
     }
 
     pub(crate) fn cast<U>(self) -> Ptr<U> {

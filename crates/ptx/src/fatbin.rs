@@ -1,4 +1,4 @@
-//! PTX out of fatbins, the containers in which nvcc keeps a program's code for several architectures.
+//! PTX and cubins out of fatbins, the containers in which nvcc keeps a program's code for several architectures.
 //!
 //! A fatbin is a header and then entries back to back, each with a header of its own. All numbers are little-endian.
 
@@ -11,6 +11,7 @@ pub const HEADER_BYTES: u64 = 16;
 
 const ENTRY_HEADER_BYTES: u64 = 64;
 const KIND_PTX: u64 = 1;
+const KIND_CUBIN: u64 = 2;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 /// Marks a target such as `sm_90a`, whose code runs on that architecture alone.
@@ -48,16 +49,27 @@ pub fn length(header: &[u8]) -> Result<u64, Error> {
 /// The PTX that an `sm_NN` device would take: the newest that is not newer than it, or else the oldest there is, and of
 /// `sm_90` and `sm_90a` the second. None if the fatbin holds only machine code.
 pub fn ptx(fatbin: &[u8], device: u32) -> Result<Option<String>, Error> {
+    let text =
+        |bytes: Vec<u8>| String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into();
+    Ok(best(fatbin, KIND_PTX, device)?.map(text))
+}
+
+/// The cubin that is nearest to the device, by the same rule.
+pub fn cubin(fatbin: &[u8], device: u32) -> Result<Option<Vec<u8>>, Error> {
+    best(fatbin, KIND_CUBIN, device)
+}
+
+fn best(fatbin: &[u8], kind: u64, device: u32) -> Result<Option<Vec<u8>>, Error> {
     let device = u64::from(device);
-    let best = ptx_entries(fatbin)?.into_iter().min_by_key(|entry| {
+    let best = entries(fatbin, kind)?.into_iter().min_by_key(|entry| {
         let is_specific = entry.flags & SPECIFIC_TARGET != 0;
         let can_run = entry.architecture == device || (entry.architecture < device && !is_specific);
         (!can_run, entry.architecture.abs_diff(device), !is_specific)
     });
-    best.map(|entry| entry.text()).transpose()
+    best.map(|entry| entry.bytes()).transpose()
 }
 
-fn ptx_entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
+fn entries(fatbin: &[u8], kind: u64) -> Result<Vec<Entry<'_>>, Error> {
     let end = length(fatbin)?;
     let (mut offset, mut entries) = (number(fatbin, 6, 2), Vec::new());
     let fatbin = slice(fatbin, 0, end).ok_or(Error::BadSize(0))?;
@@ -67,7 +79,7 @@ fn ptx_entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
         let padded = slice(fatbin, offset + header_bytes, padded_bytes).filter(|_| header_bytes >= ENTRY_HEADER_BYTES);
         let bytes = if flags & (LZ4 | ZSTD) == 0 { padded_bytes } else { number(header, 16, 4) };
         let payload = padded.and_then(|padded| slice(padded, 0, bytes)).ok_or(Error::BadSize(offset))?;
-        if number(header, 0, 2) == KIND_PTX {
+        if number(header, 0, 2) == kind {
             let (architecture, text_bytes) = (number(header, 28, 4), number(header, 56, 8));
             entries.push(Entry { offset, architecture, flags, payload, text_bytes });
         }
@@ -77,7 +89,7 @@ fn ptx_entries(fatbin: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
 }
 
 impl Entry<'_> {
-    fn text(&self) -> Result<String, Error> {
+    fn bytes(&self) -> Result<Vec<u8>, Error> {
         if self.text_bytes > MAX_TEXT_BYTES {
             return Err(Error::BadSize(self.offset));
         }
@@ -92,7 +104,7 @@ impl Entry<'_> {
         } else {
             bytes = self.payload.to_vec();
         }
-        Ok(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned())
+        Ok(bytes)
     }
 }
 

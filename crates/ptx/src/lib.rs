@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod body;
+pub mod cubin;
 pub mod fatbin;
 mod lexer;
 mod module;

@@ -50,8 +50,8 @@ gpucheck_abi::calls!(pass_on);
 gpucheck_abi::lacking!(pass_on);
 // The simulator's own, for when that is the driver behind us.
 pass_on!(PRIVATE: gpucheck_adapter_arguments_1 gpucheck_adapter_element_1 gpucheck_adapter_fresh_1 gpucheck_adapter_piece_1
-    gpucheck_control gpucheck_layer_compute gpucheck_layer_name gpucheck_layer_report gpucheck_layer_room gpucheck_pool_mark
-    gpucheck_pool_release gpucheck_replay);
+    gpucheck_control gpucheck_layer_annotate gpucheck_layer_compute gpucheck_layer_meet gpucheck_layer_name gpucheck_layer_range
+    gpucheck_layer_report gpucheck_layer_room gpucheck_note_held gpucheck_pool_mark gpucheck_pool_release gpucheck_replay);
 
 impl Export {
     const fn new(name: &'static str, function: Function) -> Self {

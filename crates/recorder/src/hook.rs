@@ -92,7 +92,7 @@ impl Hook {
             // A replay could neither read a GPU's map nor move the address in it.
             name if name.starts_with("cuTensorMap") => after(|it, _| _ = it.gap("a tensor map")),
             "cuTexObjectCreate" | "cuSurfObjectCreate" => after(|it, _| _ = it.gap("a texture or a surface")),
-            "gpucheck_layer_compute" => before(|it, _| it.gap("a call of cuBLAS or cuRAND")),
+            "gpucheck_layer_compute" => before(|it, _| it.gap("a call of cuBLAS, cuRAND or NCCL")),
             name if name.starts_with("cuMemcpy") => transfer(Recorder::copy),
             name if name.starts_with("cuMemsetD") => transfer(Recorder::fill),
             name if WORK.iter().any(|start| name.starts_with(start)) => before(|it, call| it.gap(call.name())),

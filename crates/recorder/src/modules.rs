@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gpucheck_abi::numbers::device;
 use gpucheck_capture::Record;
-use gpucheck_ptx::fatbin;
+use gpucheck_ptx::{cubin, fatbin};
 use rustc_hash::FxHashMap;
 
 use crate::call::{Call, ask, bytes, out, read, text};
@@ -68,7 +68,9 @@ impl Recorder {
 
     pub(crate) fn load_image(&mut self, call: &Call) {
         let (mut start, head) = (call.words[1], text(call.words[1]));
-        if head.starts_with(&fatbin::WRAPPER) {
+        if head.starts_with(&cubin::MAGIC) {
+            return self.load(call.target(0), cubin::whole(|length| Some(bytes(start, length))).unwrap_or_default());
+        } else if head.starts_with(&fatbin::WRAPPER) {
             start = read(start + 8).unwrap_or(0);
         } else if !head.starts_with(&fatbin::MAGIC) {
             return self.load(call.target(0), head);
@@ -79,7 +81,9 @@ impl Recorder {
     fn load(&mut self, handle: u64, image: &[u8]) {
         let ptx = match image {
             _ if image.starts_with(&fatbin::MAGIC) => fatbin::ptx(image, capability()).ok().flatten().map(Into::into),
-            [] | [0x7f, ..] => None,
+            // A capture's module is one file.
+            [0x7f, ..] => cubin::ptx(image).and_then(|files| <[String; 1]>::try_from(files).ok()).map(|[it]| it.into()),
+            [] => None,
             _ => Some(String::from_utf8_lossy(image)),
         };
         self.unload(handle);

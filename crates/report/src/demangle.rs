@@ -1,4 +1,4 @@
-//! Names of C++ and Rust.
+//! Names of C++, Rust and Numba.
 
 /// A function's or variable's name as its source spells it, without parameters.
 pub fn demangle(name: &str) -> String {
@@ -10,7 +10,17 @@ pub fn demangle(name: &str) -> String {
     }
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).unwrap_or_else(|| name.to_owned())
+    let plain = symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok());
+    plain.map_or_else(|| name.to_owned(), without_numbas_tags)
+}
+
+/// Numba tags a name with a count, as in `[abi:v1]`, and then with a hundred characters for its settings.
+fn without_numbas_tags(name: String) -> String {
+    let Some((function, _)) = name.split_once("[abi:v").filter(|(_, tags)| tags.contains("][abi:")) else {
+        return name;
+    };
+    let function = function.trim_start_matches("cudapy::").trim_start_matches("__main__::");
+    function.replace("_3clocals_3e", "<locals>").replace("::", ".")
 }
 
 #[cfg(test)]
@@ -21,6 +31,8 @@ mod tests {
     fn names_read_as_in_the_source() {
         assert_eq!(demangle("_Z5scaleIfEvPT_i"), "scale<float>");
         assert_eq!(demangle("_ZN7kernels3add17h0123456789abcdefE"), "kernels::add");
+        assert_eq!(demangle("_ZN8__main__7reverseB2v1B12cw51cXTLSUwvE5ArrayIfLi1E1C7mutable7alignedE"), "reverse");
+        assert_eq!(demangle("_ZN2nn12_3clocals_3e3addB3v12B4cw51Ex"), "nn.<locals>.add");
         assert_eq!(demangle("f"), "f");
         assert_eq!(demangle("größe_des_puffers_abc"), "größe_des_puffers_abc");
     }

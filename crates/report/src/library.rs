@@ -55,12 +55,14 @@ pub fn is_library_file(path: &str) -> bool {
 /// The same for host code, in which other people's packages do not count either. Their kernels do, as they may have the bug.
 pub fn is_dependency_file(path: &str) -> bool {
     const STARTS: [&str; 5] = ["/rustc/", "/rust/deps/", "/usr/include/", "/usr/lib/", "/usr/local/cuda/"];
-    const PARTS: [&str; 8] = [
+    const PARTS: [&str; 10] = [
         "sysdeps/",
         "/rustlib/src/",
         "/registry/src/",
         "/git/checkouts/",
         "/site-packages/",
+        "/dist-packages/",
+        "/lib/python3.",
         "/gpucheck-runtime/src/",
         ".cudafe1.",
         "cuda_runtime.h",

@@ -219,9 +219,28 @@ pub struct Board {
     /// The id of the run's only process so far: 0 before it starts, and all ones once there may be others.
     only: AtomicU32,
     used: AtomicU32,
+    /// A bit for each of [`LACKED_LIBRARIES`]: those that a process has tried to open, and those that one has loaded.
+    libraries: [AtomicU32; 2],
     /// Records of an [`Escape`]'s letter, a name and a NUL.
-    text: [AtomicU8; Self::BYTES - 8],
+    text: [AtomicU8; Self::BYTES - 16],
 }
+
+/// NVIDIA's libraries that we do not stand in for: how their files' names start, and what they are called.
+pub const LACKED_LIBRARIES: [(&str, &str); 13] = [
+    ("libcudnn", "cuDNN"),
+    ("libcufft", "cuFFT"),
+    ("libcusolver", "cuSOLVER"),
+    ("libcusparseLt", "cuSPARSELt"),
+    ("libcusparse", "cuSPARSE"),
+    ("libcutensor", "cuTENSOR"),
+    ("libcudss", "cuDSS"),
+    ("libcufile", "cuFile"),
+    ("libcupti", "CUPTI"),
+    ("libnpp", "NPP"),
+    ("libnvjpeg", "nvJPEG"),
+    ("libnvshmem", "NVSHMEM"),
+    ("libnvinfer", "TensorRT"),
+];
 
 /// How a process got out of sight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -251,6 +270,20 @@ impl Board {
         self.only.store(u32::MAX, Ordering::Relaxed);
     }
 
+    pub fn note_library(&self, path: &[u8], is_loaded: bool) {
+        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        if let Some(index) = LACKED_LIBRARIES.iter().position(|(start, _)| name.starts_with(start.as_bytes())) {
+            self.libraries[usize::from(is_loaded)].fetch_or(1 << index, Ordering::Relaxed);
+        }
+    }
+
+    /// From the file's bytes: the names of those libraries that were asked for and never found.
+    pub fn missed_libraries(bytes: &[u8]) -> impl Iterator<Item = &'static str> + use<> {
+        let word = |index: usize| bytes.as_chunks().0.get(index).map_or(0, |word| u32::from_ne_bytes(*word));
+        let missed = word(2) & !word(3);
+        LACKED_LIBRARIES.iter().enumerate().filter(move |(index, _)| missed >> index & 1 != 0).map(|(_, it)| it.1)
+    }
+
     /// It neither locks nor allocates. A full board drops the record, and has others that keep the run from passing.
     pub fn note_escape(&self, escape: Escape, name: &[u8]) {
         let name = &name[..name.len().min(512)];
@@ -263,7 +296,7 @@ impl Board {
 
     /// From the file's bytes: the id of the only process if there was just one, and the escapes. None if it is not a whole board.
     pub fn read(bytes: &[u8]) -> Option<(u32, Vec<(Escape, String)>)> {
-        let (header, text) = bytes.split_first_chunk::<8>().filter(|_| bytes.len() == Self::BYTES)?;
+        let (header, text) = bytes.split_first_chunk::<16>().filter(|_| bytes.len() == Self::BYTES)?;
         let all = [Escape::OtherDriver, Escape::OutOfReach, Escape::Privileged, Escape::NoJournal];
         let escapes = text.split(|&byte| byte == 0).filter_map(<[u8]>::split_first).map(|(&letter, name)| {
             Some((all.into_iter().find(|&it| it as u8 == letter)?, String::from_utf8_lossy(name).into_owned()))

@@ -1,10 +1,10 @@
-//! What the run's board says of its processes: whether there were several, and which got out of sight.
+//! What the run's board says of its processes: whether there were several, which got out of sight, and what they missed.
 
 use std::fs;
 use std::path::Path;
 
 use gpucheck_report::Unsupported;
-use gpucheck_report::protocol::{Board, Escape};
+use gpucheck_report::protocol::{Board, Escape, LACKED_LIBRARIES};
 
 pub(super) fn make_board(folder: &Path) -> std::io::Result<()> {
     // Written rather than sized, so that a full disk is an error here and not a signal in the test.
@@ -42,6 +42,24 @@ pub(super) fn escapes(folder: &Path) -> Vec<Unsupported> {
         Unsupported { help: Some(help.to_owned()), ..Unsupported::new(what) }
     };
     escapes.into_iter().map(describe).collect()
+}
+
+/// Those of NVIDIA's libraries that a run which failed had asked for in vain. One that copes without them is checked as it ran.
+pub(super) fn missed_libraries(folder: &Path, program: &Path, exit_code: Option<i32>) -> Vec<Unsupported> {
+    const LOADER_FAILED: i32 = 127;
+    let mut names = Vec::from_iter(Board::missed_libraries(&fs::read(folder.join(Board::FILE)).unwrap_or_default()));
+    if exit_code == Some(LOADER_FAILED) && read_board(folder).is_some_and(|(only, _)| only == 0) {
+        // It never started, so the names that it links must tell.
+        let bytes = fs::read(program).unwrap_or_default();
+        let linked = bytes.split(|&byte| byte == 0).filter(|text| text.starts_with(b"lib"));
+        let lacked = linked.filter_map(|name| LACKED_LIBRARIES.iter().find(|it| name.starts_with(it.0.as_bytes())));
+        names.extend(lacked.map(|it| it.1));
+    }
+    let describe = |name| Unsupported {
+        help: Some("check that code on a GPU, with `--backend hardware`, or `skip` it on the simulator".to_owned()),
+        ..Unsupported::new(format!("{name}, a library of NVIDIA's that gpucheck does not simulate"))
+    };
+    names.into_iter().map(describe).collect()
 }
 
 pub(super) fn was_alone(folder: &Path, first: u32) -> bool {

@@ -240,7 +240,10 @@ impl Job {
         }
         children::make_board(folder).map_err(Error::io(format!("write in `{}`", folder.display())))?;
         let observed = self.observe(start, start.command(), folder, settings, timeout, interrupt)?;
-        let (mut journals, gaps) = (Journal::of_all_processes(folder), children::escapes(folder));
+        let (mut journals, mut gaps) = (Journal::of_all_processes(folder), children::escapes(folder));
+        if observed.exit_code != Some(0) || matches!(observed.body, Body::Panicked(_)) {
+            gaps.extend(children::missed_libraries(folder, &start.program, observed.exit_code));
+        }
         let compile_errors = review::compiled(self, &mut journals, folder);
         journals.extend((!gaps.is_empty()).then(|| Journal { gaps, ..Journal::default() }));
         Ok(Observed { journals, compile_errors, ..observed })

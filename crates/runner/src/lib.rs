@@ -21,6 +21,7 @@ mod options;
 mod output;
 mod process;
 mod program;
+mod python;
 mod rerun;
 mod review;
 mod start;
@@ -33,7 +34,8 @@ pub use input::Input;
 pub use job::{Job, Recorded, Subject};
 pub(crate) use journal::Journal;
 pub use libraries::{
-    RECORDER_NAMES, link_environment, link_to_program, load_environment, recorder_folder, take_libraries_from,
+    RECORDER_NAMES, folder as libraries_folder, link_environment, link_to_program, load_environment, private_cache,
+    recorder_folder, take_libraries_from,
 };
 pub use options::{Checkers, Device, Options, choose_backends};
 pub use program::main;

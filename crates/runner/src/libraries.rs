@@ -32,7 +32,12 @@ type Variables = Vec<(&'static str, OsString)>;
 /// The variables that let a program link `-lcuda` on a machine with no toolkit. What it records is the soname that the
 /// real driver has too, so the same binary serves both, and builds need no target folder of their own.
 pub fn link_environment(current: Current<'_>) -> Result<Variables, Error> {
-    Ok(vec![search_first("LIBRARY_PATH", &folder()?, current)])
+    // cust's build stops unless it finds a toolkit's `lib64` in one of these places.
+    let has_toolkit = ["/usr/local/cuda", "/opt/cuda"].iter().any(|root| Path::new(root).join("lib64").is_dir());
+    let is_lost = !has_toolkit && current("CUDA_LIBRARY_PATH").is_none();
+    let toolkit = is_lost.then(|| links_in("toolkit", [("lib64".into(), "..".into())]).ok()).flatten();
+    let toolkit = toolkit.map(|root| ("CUDA_LIBRARY_PATH", root.into()));
+    Ok([search_first("LIBRARY_PATH", &folder()?, current)].into_iter().chain(toolkit).collect())
 }
 
 /// The variables that make a program load the simulator as its driver.
@@ -40,7 +45,7 @@ pub fn load_environment(current: Current<'_>) -> Result<Variables, Error> {
     Ok(vec![search_first("LD_LIBRARY_PATH", &folder()?, current)])
 }
 
-/// The variables of a process that is being checked: [`load_environment`], and the preloaded libraries.
+/// The variables of a process that is being checked: [`load_environment`], and what is loaded into it unasked.
 pub(super) fn check_environment(current: Current<'_>) -> Result<Variables, Error> {
     let folder = folder()?;
     // The loader splits this list at spaces too. It looks for a bare name on the search path.
@@ -50,7 +55,15 @@ pub(super) fn check_environment(current: Current<'_>) -> Result<Variables, Error
     // AddressSanitizer would refuse to start behind any preloaded library, though ours passes every call on to it.
     let sanitizer = join([Some("verify_asan_link_order=0".into()), current("ASAN_OPTIONS")]);
     let loader = [search_first("LD_LIBRARY_PATH", &folder, current), ("LD_PRELOAD", preloads)];
-    Ok(loader.into_iter().chain([("ASAN_OPTIONS", sanitizer)]).chain(cuda_path(current)).collect())
+    let nvtx = [("NVTX_INJECTION64_PATH", folder.join("libnvToolsExt.so.1").into())];
+    let python = super::python::folder_in(&folder).ok().map(|folder| search_first("PYTHONPATH", &folder, current));
+    Ok(loader
+        .into_iter()
+        .chain([("ASAN_OPTIONS", sanitizer)])
+        .chain(python)
+        .chain(nvtx)
+        .chain(cuda_path(current))
+        .collect())
 }
 
 /// What programs ask for, the soname first.
@@ -94,7 +107,7 @@ pub(super) fn native_environment(current: Current<'_>) -> Variables {
 }
 
 /// A folder that only this user can write, and that outlasts the run.
-pub(super) fn private_cache() -> Result<PathBuf, Error> {
+pub fn private_cache() -> Result<PathBuf, Error> {
     Ok(own_folder()?.with_file_name(""))
 }
 
@@ -130,7 +143,7 @@ fn libraries_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
 }
 
 /// Our own, or one inside it that has the replacements too.
-fn folder() -> Result<PathBuf, Error> {
+pub fn folder() -> Result<PathBuf, Error> {
     let (own, mut replacements) = (own_folder()?, Vec::new());
     for (variable, start) in REPLACEMENTS {
         let Some(path) = env::var_os(variable) else { continue };

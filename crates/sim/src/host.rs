@@ -13,6 +13,11 @@ pub trait Host: Send {
     /// The innermost line of the user's own code in a stack. Only called for a finding.
     fn locate(&mut self, stack: HostStack) -> Option<Location>;
 
+    /// Notes that say in which test or named range a call was made. Only called for a finding.
+    fn circumstances(&mut self, _stack: HostStack) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Whether the process has memory at this address. Only called for a finding.
     fn has_memory_at(&mut self, address: u64) -> bool;
 

@@ -30,12 +30,12 @@ pub use address::is_device_address;
 pub use cells::Cells;
 pub use device::{
     AllocationInfo, Awaits, Computation, Endpoint, HostCall, KernelInfo, Mark, OutOfMemory, Packed, Place, PointerUse,
-    Refused, Simulator, StreamId,
+    Refused, Simulator, Step, StreamId,
 };
 pub use host::{Call, Deed, Guard, Host, HostBytes, HostStack, Output, host_bytes};
 pub use isa::arithmetic_opcodes;
 pub use lower::{Source, VIDEO_OPCODES, WITHOUT_EFFECT};
-pub use memory::{MemoryKind, Owner, PeerReach, View};
+pub use memory::{Limits, MemoryKind, Owner, Permissions, View};
 pub use passed::Passed;
 pub use tensor_map::{Misfit, TensorMap};
 pub use texture::{Edge, Image, Number, Sampler, Texel, Texture};

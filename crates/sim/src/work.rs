@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Owner, Passed, PeerReach};
+use crate::{Limits, Owner, Passed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ModuleId(pub(crate) u32);
@@ -40,7 +40,7 @@ pub struct Launch {
     pub stack_bytes: u64,
     pub owner: Owner,
     pub device: u32,
-    pub reach: PeerReach,
+    pub limits: Limits,
 }
 
 /// Why a launch stopped. No later work runs.

@@ -1,12 +1,13 @@
-//! What the NVRTC shim leaves for the runner, in the folder of one run.
+//! What the compilers' shims leave for the runner, in the folder of one run.
 //!
-//! A source is saved under the hash of its text, and the PTX names it `gpucheck-source-HASH/NAME`. The simulator treats
+//! A source goes into the [`Store`] under the hash of its text, and the PTX names it `gpucheck-source-HASH/NAME`. The simulator treats
 //! that as any other path, so two programs with one name stay apart without its help.
 
 use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use crate::store::{Store, hash};
 
 const SOURCE_PREFIX: &str = "gpucheck-source-";
 const GAP_PREFIX: &str = "nvrtc-gap-";
@@ -15,7 +16,7 @@ const HASH_DIGITS: usize = 16;
 
 pub struct Records(pub PathBuf);
 
-/// A call that could not be passed on to NVRTC, which leaves the verdict unknown.
+/// A call that could not be passed on to a compiler, which leaves the verdict unknown.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Gap {
     pub what: String,
@@ -55,23 +56,24 @@ impl Records {
     }
 
     /// Returns the path for the PTX to carry.
-    pub fn keep_source(&self, name: &str, text: &[u8]) -> io::Result<String> {
-        Ok(format!("{}/{name}", self.write(SOURCE_PREFIX, text)?))
+    pub fn keep_source(&self, name: &str, text: &[u8]) -> Option<String> {
+        let entry = format!("{SOURCE_PREFIX}{}", hash(text));
+        Store::of(&self.0).write(&entry, text).map(|()| format!("{entry}/{name}"))
     }
 
-    /// None for PTX that an earlier run compiled.
+    /// None for PTX that was compiled with another cache.
     pub fn source(&self, kept: Kept<'_>) -> Option<String> {
-        read(&self.0.join(format!("{SOURCE_PREFIX}{}", kept.hash)))
+        Store::of(&self.0).read(&format!("{SOURCE_PREFIX}{}", kept.hash))
     }
 
     pub fn add_gap(&self, gap: &Gap) -> io::Result<()> {
-        self.write(GAP_PREFIX, format!("{}\0{}", gap.what, gap.help).as_bytes()).map(drop)
+        self.write(GAP_PREFIX, format!("{}\0{}", gap.what, gap.help).as_bytes())
     }
 
     /// Sorted. A record that was cut off still counts.
     pub fn gaps(&self) -> Vec<Gap> {
         let gaps = self.all(GAP_PREFIX).map(|text| {
-            let (what, help) = text.split_once('\0').unwrap_or(("a call to NVRTC", "run `cargo gpucheck doctor`"));
+            let (what, help) = text.split_once('\0').unwrap_or(("a call to a compiler", "run `cargo gpucheck doctor`"));
             Gap { what: what.to_owned(), help: help.to_owned() }
         });
         let mut gaps: Vec<Gap> = gaps.collect();
@@ -81,7 +83,7 @@ impl Records {
 
     /// The log of a compile that failed, with the paths of [`Self::keep_source`] for its sources' names.
     pub fn add_log(&self, log: &str) -> io::Result<()> {
-        self.write(LOG_PREFIX, log.as_bytes()).map(drop)
+        self.write(LOG_PREFIX, log.as_bytes())
     }
 
     /// Sorted.
@@ -98,16 +100,11 @@ impl Records {
     }
 
     /// Names a file for its bytes, so one that exists is already right.
-    fn write(&self, prefix: &str, bytes: &[u8]) -> io::Result<String> {
-        let mut hasher = DefaultHasher::new();
-        bytes.hash(&mut hasher);
-        let name = format!("{prefix}{:0HASH_DIGITS$x}", hasher.finish());
-        match fs::File::create_new(self.0.join(&name)) {
-            Ok(mut file) => file.write_all(bytes)?,
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            Err(error) => return Err(error),
+    fn write(&self, prefix: &str, bytes: &[u8]) -> io::Result<()> {
+        match fs::File::create_new(self.0.join(format!("{prefix}{}", hash(bytes)))) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            file => file?.write_all(bytes),
         }
-        Ok(name)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Finds NVRTC, its headers and the toolkit's programs: in an installed toolkit first, else in what `setup` fetched.
+//! Finds NVRTC, its headers, nvJitLink and the toolkit's programs: in an installed toolkit first, else in what `setup` fetched.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -71,16 +71,21 @@ impl Search {
         self.install_folder.as_deref()
     }
 
-    /// The one that a program would load without us, then a toolkit's, then ours.
+    /// The one that a program would load without us, then a toolkit's, then ours. `stem` ends in `.so`.
+    pub fn library(&self, stem: &str) -> Option<PathBuf> {
+        let roots = self.roots.iter().cloned().chain(self.setup_root());
+        let folders = self.library_path.iter().cloned().chain(roots.flat_map(|root| library_folders(&root)));
+        let mut folders = folders.filter(|folder| has_library(folder, stem) && !is_stand_in(folder));
+        folders.find_map(|folder| newest(&std::path::absolute(folder).ok()?, stem))
+    }
+
     pub fn nvrtc(&self) -> Option<Nvrtc> {
-        let setup_root = self.setup_root();
-        let roots = self.roots.iter().chain(&setup_root);
-        let folders = self.library_path.iter().cloned().chain(roots.flat_map(|root| library_folders(root)));
-        let (library, folder) =
-            folders.filter(|folder| has_nvrtc(folder) && !is_stand_in(folder)).find_map(|folder| {
-                let folder = std::path::absolute(folder).ok()?;
-                Some((newest(&folder, "libnvrtc.so")?, folder))
-            })?;
+        self.nvrtc_at(self.library("libnvrtc.so")?)
+    }
+
+    /// With what belongs to this copy.
+    pub fn nvrtc_at(&self, library: PathBuf) -> Option<Nvrtc> {
+        let (folder, setup_root) = (library.parent()?.to_owned(), self.setup_root());
         let major = version(&library, "libnvrtc.so").and_then(|version| version.first().copied());
         let builtins = newest(&folder, "libnvrtc-builtins.so");
         // CUDA 12's wheels each have a folder of their own.
@@ -152,9 +157,9 @@ pub fn library_folders(root: &Path) -> [PathBuf; 4] {
 
 /// Asks for the names that a loader would. Each test makes this search, and cargo puts folders on the library path
 /// that are far too large to list each time.
-fn has_nvrtc(folder: &Path) -> bool {
+fn has_library(folder: &Path, stem: &str) -> bool {
     const ENDINGS: [&str; 6] = ["", ".15", ".14", ".13", ".12", ".11.2"];
-    folder.is_dir() && ENDINGS.iter().any(|ending| folder.join(format!("libnvrtc.so{ending}")).exists())
+    folder.is_dir() && ENDINGS.iter().any(|ending| folder.join(format!("{stem}{ending}")).exists())
 }
 
 /// A toolkit's link-time stubs, or the folder that our own libraries are unpacked into.

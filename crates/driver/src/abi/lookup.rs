@@ -51,17 +51,22 @@ pub(super) fn export_table(id: [u8; 16]) -> Result {
         return Err(invalid("the table's id is all zeros", "pass the id of a table"));
     }
     let (what, help) = match &*caller {
-        name if ["libcudart", "libcublas", "libcurand"].iter().any(|start| name.starts_with(start)) => (
+        name if ["libcudart", "libcublas", "libcurand", "libnccl"].iter().any(|start| name.starts_with(start)) => (
             format!("NVIDIA's own `{name}`, which was loaded in place of gpucheck's"),
             "load it by its plain name, and link with no RPATH to it or with `-Wl,--enable-new-dtags`",
         ),
-        name if ["libcu", "libnccl", "libnpp", "libnv"].iter().any(|start| name.starts_with(start)) => (
+        name if ["libcu", "libnpp", "libnv"].iter().any(|start| name.starts_with(start)) => (
             format!("NVIDIA's `{name}`, which needs the driver's private interface"),
             "check the code that uses it with `--backend hardware`",
         ),
         name => (
             format!("the CUDA runtime that is linked statically into `{name}`"),
-            "build it with `nvcc -cudart shared`, or link `cudart` in place of `cudart_static`",
+            if host::python::is_running() {
+                "a wheel that is built so, such as PyTorch or CuPy, can be checked only with `--backend hardware`"
+            } else {
+                "build it afresh with `cargo gpucheck build -- COMMAND`, or with `nvcc -cudart shared`, or link `cudart` in \
+                 place of `cudart_static`"
+            },
         ),
     };
     Err(unsupported(what, Some(help)))

@@ -3,17 +3,17 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use gpucheck_ptx::{self as ptx, fatbin};
+use gpucheck_ptx::{self as ptx, cubin, fatbin};
 use gpucheck_report::{Finding, Kind, Location, Severity};
 use gpucheck_sim::{Cells, Source};
+use gpucheck_toolkit::store::Store;
 
 use crate::error::{Code, Error, Misuse, Refuse, Result, check_choice, unsupported};
-use crate::host::ProgramBytes;
+use crate::host::{ProgramBytes, python};
 use crate::model::Model;
 use crate::session::Session;
 use gpucheck_abi::{Array, Text};
 
-const ELF: &[u8] = b"\x7fELF";
 const ARCHIVE: &[u8] = b"!<arch>";
 /// Starts each file of a linked image, followed by its name and a newline. The image is text that stands alone, since
 /// some programs copy it and load it later.
@@ -36,7 +36,10 @@ impl Image {
                 .ok_or_else(|| Code::INVALID_IMAGE.misuse(cause, "pass the whole fatbin"))
         };
         let (mut start, text) = (image.address(), image.bytes());
-        if text.starts_with(&fatbin::WRAPPER) {
+        if text.starts_with(&cubin::MAGIC) {
+            let bytes = cubin::whole(|length| read(start, length).ok()).unwrap_or(cubin::MAGIC.into());
+            return Ok(Self { path: None, bytes });
+        } else if text.starts_with(&fatbin::WRAPPER) {
             start = u64::from_ne_bytes(read(start + 8, 8)?.as_chunks().0[0]);
         } else if !text.starts_with(&fatbin::MAGIC) {
             return Ok(Self { path: None, bytes: text.to_vec() });
@@ -62,23 +65,41 @@ impl Image {
         Self { path: None, bytes: (text + "\0").into_bytes() }
     }
 
-    /// Whether it is a fatbin whose header tells the driver to limit registers, as nvcc's `-maxrregcount` does.
+    pub(super) fn is_cubin(&self) -> bool {
+        self.bytes.starts_with(&cubin::MAGIC)
+    }
+
+    /// Whether a compiler may have limited its registers. A fatbin's header says so, after nvcc's `-maxrregcount`.
     pub(super) fn limits_registers(&self) -> bool {
         const OPTION: &[u8] = b"maxrregcount";
-        self.bytes.starts_with(&fatbin::MAGIC) && self.bytes.windows(OPTION.len()).any(|bytes| bytes == OPTION)
+        self.is_cubin()
+            || self.bytes.starts_with(&fatbin::MAGIC) && self.bytes.windows(OPTION.len()).any(|bytes| bytes == OPTION)
+    }
+
+    /// Machine code runs only on the later members of its own family.
+    pub(super) fn check_architecture(&self, device: u32) -> Result {
+        match cubin::architecture(&self.bytes) {
+            Some(own) if own / 10 != device / 10 || own > device => Err(Code::NO_BINARY_FOR_GPU.misuse(
+                format!("the cubin is for sm_{own}, which an sm_{device} GPU cannot run"),
+                "compile for the device's own architecture, or load PTX",
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// The PTX files in it.
     pub(super) fn sources(&self, model: &Model) -> Result<Vec<Source>> {
-        if self.bytes.starts_with(ELF) || self.bytes.starts_with(ARCHIVE) {
-            return Err(machine_code());
+        let unnamed = |texts: Option<Vec<String>>| {
+            Ok(texts.ok_or_else(machine_code)?.into_iter().map(|text| Source { path: None, text }).collect())
+        };
+        if self.is_cubin() || self.bytes.starts_with(ARCHIVE) {
+            return unnamed(Store::of_this_run().ptx_of_cubin(&self.bytes));
         }
         if self.bytes.len() > ptx::MAX_BYTES && !self.bytes.starts_with(&fatbin::MAGIC) {
             return Err(unsupported("a module of more than 256 MiB of PTX", Some("split it into several modules")));
         }
         if self.bytes.starts_with(&fatbin::MAGIC) {
-            let text = fatbin::ptx(&self.bytes, model.capability).map_err(bad_fatbin)?.ok_or_else(machine_code)?;
-            return Ok(vec![Source { path: None, text }]);
+            return unnamed(Store::of_this_run().ptx_of_fatbin(&self.bytes, model.capability).map_err(bad_fatbin)?);
         }
         let text = String::from_utf8_lossy(self.bytes.split(|&byte| byte == 0).next().unwrap_or_default());
         let separator = format!("\n{UNIT}");
@@ -92,9 +113,14 @@ impl Image {
     }
 }
 
-pub(super) fn machine_code() -> Error {
-    let help =
-        "build with PTX: give nvcc `-gencode=arch=compute_80,code=compute_80`, or take NVRTC's PTX and not its cubin";
+fn machine_code() -> Error {
+    let help = if python::is_running() {
+        "have the script compile it under gpucheck: empty the cache that it came from, such as `~/.triton/cache`, or \
+         compile it with line information; the kernels that a wheel ships as machine code cannot be checked"
+    } else {
+        "build it with `cargo gpucheck build -- COMMAND`, or give nvcc `-gencode=arch=compute_80,code=compute_80`; if the \
+         program compiles it at run time, empty its cache"
+    };
     unsupported("a module that holds only machine code (a cubin), and no PTX", Some(help))
 }
 

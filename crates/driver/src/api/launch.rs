@@ -1,7 +1,7 @@
 //! Checking a launch against the device and the kernel, and collecting its arguments.
 
 use gpucheck_abi::numbers::launch::*;
-use gpucheck_sim::{Call, KernelInfo, Launch, PeerReach, StreamId};
+use gpucheck_sim::{Call, KernelInfo, Launch, Limits, StreamId};
 
 use super::cluster::cluster_of;
 use super::function::{Description, volume};
@@ -134,7 +134,7 @@ impl Session {
             multiprocessors: model.multiprocessors,
             heap_bytes: self.objects.contexts.get(home)?.heap_bytes(),
             stack_bytes: self.objects.contexts.get_mut(home)?.stack_for(description.info.local_bytes),
-            reach: PeerReach::default(),
+            limits: Limits::default(),
             owner: home.owner(),
             device: self.objects.contexts.get(home)?.device as u32,
         }))
@@ -142,7 +142,8 @@ impl Session {
 
     pub(super) fn perform_launch(&mut self, queue: StreamId, launch: Launch, call: Call) {
         let (context, before) = (Handle::<Context>::of_owner(launch.owner), self.simulator.tally().allocations);
-        let launch = Launch { reach: self.peer_reach(context), ..launch };
+        let limits = Limits { permissions: self.permits.in_force(launch.device), ..self.peer_reach(context) };
+        let launch = Launch { limits, ..launch };
         self.simulate(1, |simulator| simulator.launch(queue, launch, call));
         let has_allocated = self.simulator.tally().allocations > before;
         if let Ok(context) = self.objects.contexts.get_mut(context) {

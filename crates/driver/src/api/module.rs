@@ -9,7 +9,7 @@ use gpucheck_sim::{Kernel, ModuleId, Source};
 
 use super::image::{bad_ptx, byte_order_mark};
 use super::{Context, Function, Image, Library};
-use crate::error::{Code, Refuse, Result, invalid};
+use crate::error::{Code, Refuse, Result, invalid, unsupported};
 use crate::handle::{Handle, Kind, Object};
 use crate::session::Session;
 use gpucheck_abi::Optional;
@@ -40,6 +40,7 @@ impl Session {
         image: &Image,
         library: Handle<Library>,
     ) -> Result<Handle<Module>> {
+        self.settings.device.map_or(Ok(()), |device| image.check_architecture(device))?;
         let (sources, newest, call) = (image.sources(&self.model)?, self.settings.device, self.call());
         if let Some(source) = sources.iter().find(|source| source.text.starts_with('\u{feff}')) {
             self.simulator.report(call, byte_order_mark(source));
@@ -47,6 +48,10 @@ impl Session {
         self.registers.is_moot |= image.limits_registers();
         match self.simulator.load_module(sources, newest, context.owner(), call) {
             Ok(id) => Ok(self.objects.modules.insert(Module { id, context, library, functions: HashMap::new() })),
+            // NVIDIA's compiler has accepted it, so the fault is not the program's.
+            Err(error) if image.is_cubin() => {
+                Err(unsupported(format!("a cubin whose PTX does not load, at {error}"), None))
+            }
             Err(error) => {
                 // The error code alone would leave the user with nothing to go on.
                 if !self.settings.checkers.contains(&Checker::Memcheck) {

@@ -1,7 +1,7 @@
 //! Which memory of another device a context's work may touch.
 
 use gpucheck_report::Unsupported;
-use gpucheck_sim::{MemoryKind, PeerReach};
+use gpucheck_sim::{Limits, MemoryKind};
 
 use super::Context;
 use super::device::owner_of_device;
@@ -10,9 +10,9 @@ use crate::handle::Handle;
 use crate::session::Session;
 
 impl Session {
-    pub(super) fn peer_reach(&self, home: Handle<Context>) -> PeerReach {
+    pub(super) fn peer_reach(&self, home: Handle<Context>) -> Limits {
         let Some(own) = self.objects.contexts.get(home).ok().filter(|_| self.devices.len() > 1) else {
-            return PeerReach::default();
+            return Limits::default();
         };
         let contexts =
             self.objects.contexts.iter().filter(|(handle, it)| it.device != own.device && !own.peers.contains(handle));
@@ -20,7 +20,11 @@ impl Session {
         let pools = self.objects.pools.iter().filter(|(_, pool)| pool.peers.contains(&own.device));
         let mut open: Vec<u64> = pools.flat_map(|(_, pool)| pool.allocations.keys().copied()).collect();
         open.sort_unstable();
-        PeerReach { closed: contexts.map(|(handle, _)| handle.owner()).chain(devices).collect(), open }
+        Limits {
+            closed: contexts.map(|(handle, _)| handle.owner()).chain(devices).collect(),
+            open,
+            ..Limits::default()
+        }
     }
 
     /// For a library's operands. Hardware would fault on another device's memory without peer access, but only if the

@@ -1,6 +1,6 @@
 //! What can be put in a stream. It is plain data, so that a capture can keep it and a graph can run it again.
 
-use gpucheck_sim::{Call, Comparison, Computation, Launch, StreamId};
+use gpucheck_sim::{Call, Comparison, Computation, Launch, Step, StreamId};
 
 use super::cluster::set_cluster;
 use super::event::Record;
@@ -8,7 +8,7 @@ use super::graph::Conditional;
 use super::host_function::HostFunction;
 use super::transfer::Fill;
 use super::{Event, Graph, Stream, Transfer};
-use crate::error::{Result, invalid};
+use crate::error::{Result, invalid, unsupported};
 use crate::handle::Handle;
 use crate::session::Session;
 
@@ -95,6 +95,17 @@ impl Session {
         };
         let queue = self.begin_work(stream)?;
         self.perform(queue, work, call)
+    }
+
+    pub(crate) fn meet(&mut self, stream: Handle<Stream>, step: Step) -> Result {
+        let stream = self.resolve(stream)?;
+        if self.capturing(stream)?.is_some() {
+            return Err(unsupported("capturing NCCL's work between several ranks into a graph", None));
+        }
+        let (call, queue) = (self.call(), self.begin_work(stream)?);
+        self.simulate(0, |simulator| simulator.meet(queue, step, call));
+        self.wake_others();
+        Ok(())
     }
 
     pub(super) fn perform(&mut self, queue: StreamId, work: Work, call: Call) -> Result {

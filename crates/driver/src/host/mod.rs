@@ -1,5 +1,6 @@
 //! The driver's ties to the process around it: the journal, host stacks and output.
 
+mod circumstances;
 mod journal;
 mod recorded;
 mod setup;
@@ -13,7 +14,8 @@ use std::time::{Duration, SystemTime};
 pub(crate) use gpucheck_host::float_mode::DefaultFloatMode;
 pub(crate) use gpucheck_host::guard;
 pub(crate) use gpucheck_host::memory::{MemoryFile, ProgramBytes, Reservation, forget_readable_pages, is_readable};
-pub(crate) use gpucheck_host::reach::{ThreadLocals, heap_block, held_by_globals};
+pub(crate) use gpucheck_host::python;
+pub(crate) use gpucheck_host::reach::{ThreadLocals, globals, heap_block, held_by};
 pub(crate) use gpucheck_host::stack::calling_object;
 use gpucheck_host::stack::{Interrupted, Stacks};
 pub(crate) use gpucheck_host::thread::{Thread, are_others_stuck, let_other_threads_finish};
@@ -39,6 +41,7 @@ pub(crate) struct Process(Arc<Mutex<State>>);
 struct State {
     journal: Journal,
     stacks: Stacks,
+    circumstances: circumstances::Known,
     /// Hardware shows device `printf` at the next wait, after what the host has printed meanwhile.
     output: Vec<u8>,
     /// Only in a replay.
@@ -54,6 +57,7 @@ impl Process {
         let state = State {
             journal,
             stacks: Stacks::default(),
+            circumstances: circumstances::Known::default(),
             output: Vec::new(),
             recorded: None,
             registered: BTreeMap::new(),
@@ -73,14 +77,14 @@ impl Process {
         self.state().journal.publish(tally);
     }
 
-    pub(crate) fn capture_stack(&self) -> HostStack {
-        HostStack(self.state().stacks.capture())
-    }
-
     /// A signal's handler has a stack of its own, which says nothing.
     pub(crate) fn stack_of(&self, interrupted: Option<Interrupted>) -> HostStack {
-        interrupted
-            .map_or_else(|| self.capture_stack(), |code| HostStack(self.state().stacks.capture_interrupted(code)))
+        let State { stacks, circumstances, .. } = &mut *self.state();
+        let stack = match interrupted {
+            Some(code) => stacks.capture_interrupted(code),
+            None => stacks.capture(),
+        };
+        HostStack(circumstances.number(stacks, stack))
     }
 
     pub(crate) fn note_registered(&self, start: u64) {
@@ -136,7 +140,12 @@ impl Host for SimulatorHost {
     }
 
     fn locate(&mut self, stack: HostStack) -> Option<Location> {
-        self.process.state().stacks.locate(stack.0)
+        let mut state = self.process.state();
+        state.stacks.locate(stack.0).or_else(|| state.circumstances.of(stack.0)?.script.clone())
+    }
+
+    fn circumstances(&mut self, stack: HostStack) -> Vec<String> {
+        self.process.state().circumstances.of(stack.0).map(|it| it.notes()).unwrap_or_default()
     }
 
     fn has_memory_at(&mut self, address: u64) -> bool {

@@ -31,10 +31,20 @@ impl Library {
 
     /// Runs its start-up code, so callers name only a driver or a compiler that the program would have loaded itself.
     pub fn open(path: &Path) -> Result<Self, String> {
+        Self::open_with(path, dlopen)
+    }
+
+    /// The same, past the preloaded library, which would give a shim of ours for a compiler.
+    pub fn open_behind_shim(path: &Path) -> Result<Self, String> {
+        // SAFETY: the symbol has the type of `dlopen`.
+        Self::open_with(path, unsafe { Self::EVERY.function(c"gpucheck_dlopen") }.unwrap_or(dlopen))
+    }
+
+    fn open_with(path: &Path, open: unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void) -> Result<Self, String> {
         let path = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
         // SAFETY: the path is a C string, and after a failure `dlerror` gives this thread another.
         unsafe {
-            let handle = dlopen(path.as_ptr(), NOW);
+            let handle = open(path.as_ptr(), NOW);
             if handle.is_null() {
                 Err(CStr::from_ptr(dlerror()).to_string_lossy().into_owned())
             } else {

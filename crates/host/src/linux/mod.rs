@@ -6,7 +6,7 @@ mod preloaded;
 
 pub use self::files::{create_private, create_with_mode, link, parents_arguments, parents_folder, user};
 pub use self::library::Library;
-pub use self::preloaded::{Hooks, run_folder, tell_of_no_journal};
+pub use self::preloaded::{Hooks, path_asked_for, run_folder, tell_of_no_journal};
 
 #[cfg(feature = "guest")]
 pub mod allocator;
@@ -24,6 +24,8 @@ pub mod objects;
 mod pages;
 #[cfg(feature = "supervisor")]
 pub mod process;
+#[cfg(feature = "guest")]
+pub mod python;
 #[cfg(feature = "guest")]
 pub mod reach;
 #[cfg(feature = "guest")]

@@ -7,6 +7,8 @@ use std::ops::Range;
 pub struct LoadedObject {
     /// Without its folder.
     pub name: String,
+    /// It is part of a Python package, whose lines are not the user's.
+    pub(crate) is_installed: bool,
     /// What the loader added to the addresses in its file.
     pub(crate) base: usize,
     segments: Vec<Range<usize>>,
@@ -54,7 +56,8 @@ pub fn loaded() -> Vec<LoadedObject> {
             (*path.to_string_lossy()).into()
         };
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let mut object = LoadedObject { name, base: info.dlpi_addr as usize, ..LoadedObject::default() };
+        let is_installed = path.iter().any(|part| part == "site-packages" || part == "dist-packages");
+        let mut object = LoadedObject { name, is_installed, base: info.dlpi_addr as usize, ..LoadedObject::default() };
         for header in headers {
             let from = |start: usize| start..start + header.p_memsz as usize;
             if header.p_type == libc::PT_LOAD {

@@ -16,6 +16,16 @@ pub fn run_folder() -> Option<PathBuf> {
     known.or_else(|| std::env::var_os("GPUCHECK_RUN_FOLDER")).map(PathBuf::from)
 }
 
+/// For a compiler's shim: the file that the program tried to open when it got this one.
+pub fn path_asked_for() -> Option<PathBuf> {
+    // SAFETY: the symbol has that type, and gives null or a text that lasts as long as the process.
+    unsafe {
+        let ask =
+            Library::EVERY.function::<unsafe extern "C" fn(*const c_char) -> *const c_char>(c"gpucheck_asked_for")?;
+        Some(OsStr::from_bytes(CStr::from_ptr(ask(Library::own_file()?.as_ptr()).as_ref()?).to_bytes()).into())
+    }
+}
+
 /// The runner would otherwise never hear of this process.
 pub fn tell_of_no_journal(why: &str) {
     // SAFETY: the symbol has that type, and only reads the text.

@@ -47,17 +47,19 @@ fn programs_objects() -> impl Iterator<Item = LoadedObject> {
     objects::loaded().into_iter().filter(|object| !object.is_plumbing())
 }
 
-/// The starts of those that are held. With each buffer comes whether the host can read it, and so keep pointers in it.
-pub fn held_by_globals<'a>(
-    buffers: impl Iterator<Item = (Range<u64>, bool)>,
-    threads: impl Iterator<Item = &'a ThreadLocals>,
-) -> HashSet<u64> {
+/// The variables of the program, of its libraries and of these threads.
+pub fn globals<'a>(threads: impl Iterator<Item = &'a ThreadLocals>) -> Vec<Range<u64>> {
+    let thread_locals = threads.filter(|thread| thread.is_running()).flat_map(|thread| thread.ranges.clone());
+    let roots = programs_objects().flat_map(|object| object.globals).chain(thread_locals);
+    roots.map(|root| root.start as u64..root.end as u64).collect()
+}
+
+/// The starts of those that the roots lead to. With each buffer comes whether the host can read it, and so keep pointers in it.
+pub fn held_by(roots: Vec<Range<u64>>, buffers: impl Iterator<Item = (Range<u64>, bool)>) -> HashSet<u64> {
     let mut sought: BTreeMap<u64, _> = buffers.map(|buffer| (buffer.0.start, buffer)).collect();
     let (mut held, mut seen) = (HashSet::new(), HashSet::new());
     let Some(mut reader) = Reader::new().ok().filter(|_| !sought.is_empty()) else { return held };
-    let thread_locals = threads.filter(|thread| thread.is_running()).flat_map(|thread| thread.ranges.clone());
-    let roots = programs_objects().flat_map(|object| object.globals).chain(thread_locals);
-    let mut pending: Vec<Range<u64>> = roots.map(|root| root.start as u64..root.end as u64).collect();
+    let mut pending = roots;
     while let Some(range) = pending.pop().filter(|_| !sought.is_empty()) {
         let mut pointers = Vec::new();
         reader.for_each_word(range, |word| {

@@ -11,7 +11,7 @@ pub(super) type Matrix = (u64, i32, i64);
 
 /// Of A and B, of C, and of alpha and beta.
 #[derive(Clone, Copy)]
-pub(super) struct Types([Element; 3]);
+pub(super) struct Types(pub(super) [Element; 3]);
 
 impl Types {
     pub(super) fn all(element: Element) -> Self {
@@ -37,12 +37,12 @@ impl Types {
 
 /// `C[m, n] = alpha * A[m, k] * B[k, n] + beta * C`, where A and B may be stored transposed.
 #[derive(Clone, Copy)]
-struct Product {
-    sizes: [usize; 3],
-    transposed: [bool; 2],
+pub(super) struct Product {
+    pub(super) sizes: [usize; 3],
+    pub(super) transposed: [bool; 2],
 }
 
-fn is_transposed(operation: u32) -> Result<bool> {
+pub(super) fn is_transposed(operation: u32) -> Result<bool> {
     let refuse =
         || misuse(None, format!("{operation} is not a `cublasOperation_t`"), "pass `CUBLAS_OP_N` or `CUBLAS_OP_T`");
     (operation <= 2).then_some(operation != 0).ok_or_else(refuse)
@@ -67,7 +67,7 @@ fn operand(
     Ok(Operand::new(name, element, address, counts, [leading as u64, stride]))
 }
 
-fn refuse_in_place(output: u64, inputs: [u64; 2], is_shared_out: bool) -> Result {
+pub(super) fn refuse_in_place(output: u64, inputs: [u64; 2], is_shared_out: bool) -> Result {
     let (cause, help) = ("the output is also an input, which races on a GPU", "write the product to another buffer");
     if is_shared_out && output != 0 && inputs.contains(&output) { Err(misuse(None, cause, help)) } else { Ok(()) }
 }
@@ -127,9 +127,15 @@ impl Blas {
 impl Product {
     /// As in every BLAS, a factor of zero means that its matrices need not hold numbers.
     fn compute(&self, [alpha, beta, a, b, c]: &mut [Values; 5]) {
-        let ([m, n, k], alpha, beta) = (self.sizes, alpha.scalar(), beta.scalar());
+        let (alpha, beta) = (alpha.scalar(), beta.scalar());
         let c = if beta == 0.0 { c.overwrite() } else { c.read() };
         c.iter_mut().for_each(|c| *c = if beta == 0.0 { 0.0 } else { beta * *c });
+        self.add(alpha, [a, b], c);
+    }
+
+    /// Adds `alpha * A * B` to each matrix of a batch.
+    pub(super) fn add(&self, alpha: f64, [a, b]: [&mut Values; 2], c: &mut [f64]) {
+        let [m, n, k] = self.sizes;
         if alpha == 0.0 || k == 0 {
             return;
         }

@@ -1,5 +1,7 @@
 //! cuBLAS: its handle and its statuses.
 
+mod batch;
+mod light;
 mod matrix;
 mod table;
 mod vector;

@@ -5,12 +5,15 @@ use gpucheck_abi::exports;
 use crate::driver::copy;
 use crate::{Ptr, context};
 
+use super::batch::{Group, Groups};
 use super::matrix::Types;
 use super::vector::{absolute_sum, index_of_largest, index_of_smallest, lone, norm, transfer, vector};
 use super::{Blas, HANDLES, enter};
 use crate::element::Element::{self, F16, F32, F64, I32};
 
 type Scalar = Ptr<u8>;
+type List = Ptr<u64>;
+type Each = Ptr<i32>;
 
 const COMPUTE_32F: u32 = 68;
 
@@ -102,4 +105,25 @@ exports! {
          tb: u32, ldb: i32, sb: i64, beta: Scalar, c: u64, tc: u32, ldc: i32, sc: i64, count: i32, compute: u32)
         => Blas::of(h)?.gemm(Types::mixed([ta, tb, tc], compute)?, [opa, opb], [m, n, k, count], [alpha, beta],
             [(a, lda, sa), (b, ldb, sb), (c, ldc, sc)])?;
+
+    [cublasHgemmBatched = F16, cublasSgemmBatched = F32, cublasDgemmBatched = F64]
+        (h: u64, opa: u32, opb: u32, m: i32, n: i32, k: i32, alpha: Scalar, a: List, lda: i32, b: List, ldb: i32,
+         beta: Scalar, c: List, ldc: i32, count: i32)
+        => Blas::of(h)?.batched_gemm(Types::all(t), Group { operations: [opa, opb], sizes: [m, n, k],
+            scalars: [alpha, beta], leading: [lda, ldb, ldc], count }, [a, b, c])?;
+    [cublasGemmBatchedEx]
+        (h: u64, opa: u32, opb: u32, m: i32, n: i32, k: i32, alpha: Scalar, a: List, ta: u32, lda: i32, b: List, tb: u32,
+         ldb: i32, beta: Scalar, c: List, tc: u32, ldc: i32, count: i32, compute: u32)
+        => Blas::of(h)?.batched_gemm(Types::mixed([ta, tb, tc], compute)?, Group { operations: [opa, opb],
+            sizes: [m, n, k], scalars: [alpha, beta], leading: [lda, ldb, ldc], count }, [a, b, c])?;
+    [cublasSgemmGroupedBatched = F32, cublasDgemmGroupedBatched = F64]
+        (h: u64, opa: Ptr<u32>, opb: Ptr<u32>, m: Each, n: Each, k: Each, alpha: Scalar, a: List, lda: Each, b: List,
+         ldb: Each, beta: Scalar, c: List, ldc: Each, groups: i32, counts: Each)
+        => Blas::of(h)?.grouped_gemm(Types::all(t), groups, &Groups { operations: [opa, opb], sizes: [m, n, k],
+            scalars: [alpha, beta], leading: [lda, ldb, ldc], counts }, [a, b, c])?;
+    [cublasGemmGroupedBatchedEx]
+        (h: u64, opa: Ptr<u32>, opb: Ptr<u32>, m: Each, n: Each, k: Each, alpha: Scalar, a: List, ta: u32, lda: Each,
+         b: List, tb: u32, ldb: Each, beta: Scalar, c: List, tc: u32, ldc: Each, groups: i32, counts: Each, compute: u32)
+        => Blas::of(h)?.grouped_gemm(Types::mixed([ta, tb, tc], compute)?, groups, &Groups { operations: [opa, opb],
+            sizes: [m, n, k], scalars: [alpha, beta], leading: [lda, ldb, ldc], counts }, [a, b, c])?;
 }

@@ -9,7 +9,7 @@ use gpucheck_report::protocol::{CONTROL_SYMBOL, Escape};
 use super::{WATCH, Watch, as_path};
 
 /// The start-up code of nearly every shared library calls this if it exists, NVIDIA's driver included. So a driver is
-/// seen as it is loaded, however the process ends, and `dlopen` need not be wrapped, which would change whose `RPATH` counts.
+/// seen as it is loaded, however the process ends, and whatever has loaded it.
 #[unsafe(no_mangle)]
 extern "C" fn __gmon_start__() {
     WATCH.get().and_then(Option::as_ref).inspect(|watch| watch.look_for_other_drivers());
@@ -28,6 +28,7 @@ impl Watch {
             // SAFETY: the loader describes a live object, and passes on the pointer that it was given below.
             let (object, name, watch) =
                 unsafe { (&*object, CStr::from_ptr((*object).dlpi_name), &*watch.cast::<Watch>()) };
+            watch.board.note_library(name.to_bytes(), true);
             let path = as_path(name);
             let is_other = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libcuda.so"))
                 && path.parent() != Some(watch.libraries())

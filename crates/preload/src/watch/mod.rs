@@ -3,9 +3,13 @@
 //! A program that is started without our variables gets them back ([`environment`]), and one that would not obey them is
 //! reported ([`starts`]). So is any `libcuda` that is not ours ([`drivers`]). It misses a program that is started with a
 //! cleared environment by a raw system call, as a static binary does, and work that is handed to a server outside the run.
+//!
+//! It also sees to it that compilers leave their PTX for the driver ([`loads`] and [`assembler`]).
 
+mod assembler;
 mod drivers;
 mod environment;
+mod loads;
 mod starts;
 
 use std::ffi::{CStr, CString, OsStr, c_char};
@@ -38,6 +42,7 @@ fn watch() -> Option<&'static Watch> {
 static AT_START: extern "C" fn() = {
     extern "C" fn at_start() {
         starts::prepare();
+        assembler::prepare();
         watch().inspect(|watch| watch.look_for_other_drivers());
     }
     at_start

@@ -175,6 +175,7 @@ impl Findings {
                     self.host.locate(call.stack).map(|at| at.labelled(format!("`{}` is called here", call.name))),
                 );
             }
+            finding.notes.extend(self.host.circumstances(call.stack));
             if finding.shares.is_empty() {
                 let (side, bytes) = match finding.picture.bytes.map(Bytes::outside) {
                     Some([bytes @ (1..), _]) => (" before the start", bytes),

@@ -169,7 +169,7 @@ impl Simulator {
             _ if launch.awaited().any(|(&(id, _), _)| self.memory[id].kind.is_on_host()) => Awaits::Host,
             _ => Awaits::Work,
         };
-        self.stalled.iter().map(of).chain(self.values_awaited()).max()
+        self.stalled.iter().map(of).chain(self.values_awaited()).chain(self.parties_awaited()).max()
     }
 
     /// Gives one more turn to each stalled launch that can use it, and runs the work behind those that end. False if none could.
@@ -179,7 +179,7 @@ impl Simulator {
 
     /// `regardless` picks those that get a turn though nothing that they poll has changed.
     pub(super) fn resume_where(&mut self, regardless: impl Fn(Stall) -> bool) -> bool {
-        let mut has_run = self.retry_waits();
+        let mut has_run = self.retry_waits() | self.retry_meetings();
         for _ in 0..self.stalled.len() {
             let stalled = self.stalled.remove(0);
             if self.sticky_error.is_some() || regardless(stalled.stall) || self.has_changed(&stalled.launch) {
@@ -204,8 +204,10 @@ impl Simulator {
             self.waiter = waiter;
             self.advance(launch, ticket, Patience::GiveUp);
             self.waiter = None;
-        } else {
+        } else if self.values_awaited().is_some() {
             self.give_up_value(waiter);
+        } else {
+            self.give_up_meeting(waiter);
         }
         self.run_pending();
     }

@@ -9,6 +9,7 @@ mod family;
 mod guard;
 mod launch;
 mod mapping;
+mod meeting;
 mod module;
 mod pointer_uses;
 mod pool;
@@ -23,6 +24,7 @@ use gpucheck_report::{Finding, Unsupported};
 pub use self::allocation::{AllocationInfo, OutOfMemory};
 pub use self::compute::{Computation, Packed};
 pub use self::launch::Awaits;
+pub use self::meeting::Step;
 pub use self::module::KernelInfo;
 pub use self::pointer_uses::PointerUse;
 pub use self::stream::{HostCall, Mark, StreamId};
@@ -45,6 +47,7 @@ pub struct Simulator {
     /// In the order in which they last ran.
     stalled: Vec<launch::Stalled>,
     values: value::Values,
+    meetings: meeting::Meetings,
     timeline: Timeline,
     spares: Spares,
     guards: guard::Guards,
@@ -81,6 +84,7 @@ impl Simulator {
             streams,
             stalled: Vec::new(),
             values: value::Values::default(),
+            meetings: meeting::Meetings::default(),
             timeline,
             spares: Spares::default(),
             guards: guard::Guards::default(),

@@ -35,8 +35,37 @@ impl Simulator {
             let finding = diagnose::piece_taken(self.findings.host(), &self.memory[id], taken, start..start + bytes);
             self.report(call, finding);
         }
-        let piece = Piece { start, end: start + bytes, marked: call, released: None };
+        let piece = Piece { start, end: start + bytes, marked: call, released: None, is_rest: false };
         Arc::make_mut(self.memory.pieces_mut(id)).insert(piece);
+    }
+
+    /// These bytes are a pool with no piece yet, or are a pool no longer.
+    pub fn mark_heap(&mut self, address: u64, bytes: u64, is_pool: bool, call: Call) {
+        let Some(info) = self.find(address) else { return };
+        let (id, start) = (AllocId(info.id), address - info.start);
+        let whole = Piece { start: 0, end: info.bytes, marked: call, released: None, is_rest: true };
+        let is_new = self.memory[id].pieces.is_none();
+        let (pieces, end) = (Arc::make_mut(self.memory.pieces_mut(id)), start.saturating_add(bytes).min(info.bytes));
+        is_new.then(|| pieces.insert(whole));
+        if is_pool { pieces.cut_out(start..end) } else { pieces.put_back(Piece { start, end, ..whole }) }
+    }
+
+    /// The piece that starts here now has so many bytes, and keeps what they hold.
+    pub fn resize_piece(&mut self, address: u64, bytes: u64, call: Call) {
+        let Some(info) = self.find(address) else { return };
+        let (id, start) = (AllocId(info.id), address - info.start);
+        if let Some(old) = self.live_pieces(id, start..start + 1).pop() {
+            Arc::make_mut(self.memory.pieces_mut(id)).cut_out(old.start..old.end);
+        }
+        self.mark_piece(address, bytes, call);
+    }
+
+    /// The program says that something which we do not see has written these bytes.
+    pub fn mark_written(&mut self, address: u64, bytes: u64) {
+        let Some(info) = self.find(address) else { return };
+        let (start, store) = (address - info.start, self.memory[AllocId(info.id)].store.as_mut());
+        let range = start as usize..start.saturating_add(bytes).min(info.bytes) as usize;
+        store.into_iter().for_each(|store| store.init.mark_written(range.clone()));
     }
 
     /// The pool has taken back every piece in these bytes.

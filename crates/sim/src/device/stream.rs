@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use gpucheck_report::Checker;
 
 use super::launch::ReadyLaunch;
+use super::meeting::Step;
 use super::transfer::Transfer;
 use super::value::ValueWait;
 use crate::check::race::{HostAccess, Knowledge, Operation, Stamp, StreamClock};
@@ -101,6 +102,7 @@ pub(super) enum Work {
     Free(AllocId),
     Unmap(AllocId, Range<usize>),
     Await(ValueWait),
+    Meet(Step),
     /// A graph reads its condition.
     Test(AllocId),
     HostCall(u64),
@@ -110,7 +112,7 @@ pub(super) enum Work {
 
 impl Work {
     fn is_checked(&self) -> bool {
-        matches!(self, Self::Launch(_) | Self::Compute(_) | Self::Transfer(_) | Self::Await(_))
+        matches!(self, Self::Launch(_) | Self::Compute(_) | Self::Transfer(_) | Self::Await(_) | Self::Meet(_))
     }
 }
 
@@ -351,7 +353,7 @@ impl Simulator {
         let latest_marks = marks.map(|marks| self.memory.replace_marks(marks));
         let end = match work {
             _ if is_checked && self.sticky_error.is_some() => {
-                self.lost_work += u64::from(!matches!(work, Work::Transfer(_) | Work::Await(_)));
+                self.lost_work += u64::from(!matches!(work, Work::Transfer(_) | Work::Await(_) | Work::Meet(_)));
                 Some(start)
             }
             Work::Compute(computation) => {
@@ -380,6 +382,10 @@ impl Simulator {
             }
             Work::Await(wait) => {
                 self.begin_wait(wait, operation, start);
+                None
+            }
+            Work::Meet(step) => {
+                self.take_step(step, operation, start);
                 None
             }
             Work::Test(id) => {

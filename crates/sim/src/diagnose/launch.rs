@@ -96,6 +96,19 @@ pub(crate) fn endless_family(launches: u64) -> Finding {
     finding
 }
 
+pub(crate) fn absent_ranks(host: &mut dyn Host, call: Call, [arrived, all]: [u32; 2], waiter: Option<Call>) -> Finding {
+    let mut finding =
+        Finding::new(Kind::Deadlock, format!("`{}` waits for a rank that is never going to join it", call.name));
+    finding.notes.push(format!("{arrived} of its {all} ranks got there"));
+    finding
+        .related
+        .extend(waiter.and_then(|it| line_of(host, it, &format!("`{}` waits for the stream here", it.name))));
+    let help = "every rank must make the same calls in the same order; put sends and receives that cross between \
+                `ncclGroupStart` and `ncclGroupEnd`";
+    finding.help.push(help.into());
+    finding
+}
+
 pub(crate) fn endless_wait(host: &mut dyn Host, [wanted, found]: [u64; 2], waiter: Option<Call>) -> Finding {
     let mut finding = Finding::new(Kind::Deadlock, "a stream waits for a value that nothing is going to write");
     finding.notes.push(format!("it compares with {wanted}, and the memory holds {found}"));

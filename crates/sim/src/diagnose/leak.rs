@@ -34,6 +34,7 @@ pub(crate) fn leaks<'a>(
         let end =
             destroyed_by.map_or("the process exited".into(), |call| format!("`{}` destroyed the context", call.name));
         finding.notes.push(format!("allocated by `{}`, and still live when {end}", first.allocated.name));
+        finding.notes.extend(host.circumstances(first.allocated.stack));
         if is_held {
             finding.notes.push("a global variable still points to it, as a static cache would".into());
         } else {

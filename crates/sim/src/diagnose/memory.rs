@@ -72,6 +72,11 @@ pub(crate) fn bad_access(host: &mut dyn Host, thread: Thread<'_>, access: &BadAc
             String::new(),
             "name this device in `cuMemSetAccess`",
         ),
+        _ if denial == Some(Denial::NotPermitted) => (
+            "memory against its NVTX permissions".into(),
+            String::new(),
+            "use another buffer, or allow this access with `nvtxMemPermissionsAssign`",
+        ),
         _ if denial == Some(Denial::ReadOnly) => ("to a read-only mapping".into(), String::new(), READ_ONLY_HELP),
         (_, Some((object, _))) if object.is_global() => (
             "to read-only memory".into(),

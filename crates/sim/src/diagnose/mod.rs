@@ -26,7 +26,9 @@ use gpucheck_report::{Finding, Kind, Location, Way, plural};
 pub(crate) use self::arguments::{Given, bad_arguments, shared_write};
 pub(crate) use self::cluster::{Absence, absent_owner, bad_rank, remote_mbarrier, second_arrival, unfinished_copy};
 pub(crate) use self::init::{Download, UnwrittenLoad, Use, undefined_use, uninit_copy, unwritten_load};
-pub(crate) use self::launch::{Refusal, describe_error, endless_family, endless_wait, refused_launch, unset_value};
+pub(crate) use self::launch::{
+    Refusal, absent_ranks, describe_error, endless_family, endless_wait, refused_launch, unset_value,
+};
 pub(crate) use self::leak::leaks;
 pub(crate) use self::memory::{
     BadAccess, bad_access, bad_jump, bad_transfer, heap_transfer, invalid_device_free, invalid_free,
@@ -135,6 +137,7 @@ impl<'a> Thread<'a> {
         {
             *note += &format!(", in clusters of ({x},{y},{z})");
         }
+        finding.notes.extend(host.circumstances(self.launch.operation.call.stack));
         if place.source.is_none() {
             finding.notes.push(
                 "this PTX has no line information: compile the kernel with `-lineinfo` to see its source here".into(),

@@ -315,6 +315,7 @@ pub(crate) fn host_stream_race(
     });
     finding.memory = Some(Object::from(allocation).to_string());
     finding.notes.insert(0, format!("from byte {} of {}", conflict.offset, Object::from(allocation)));
+    finding.notes.extend(host.circumstances(call.stack));
     finding
         .related
         .extend(line_of(host, allocation.allocated, "allocated here").filter(|_| allocation.kind.can_leak()));
@@ -348,6 +349,7 @@ pub(crate) fn host_race(
     let object = Object::from(allocation);
     finding.memory = Some(object.to_string());
     finding.notes.push(format!("from byte {} of {object}", conflict.offset.max(bytes.start)));
+    finding.notes.extend(host.circumstances(call.stack));
     finding
         .related
         .extend(line_of(host, allocation.allocated, "allocated here").filter(|_| allocation.kind.can_leak()));

@@ -25,7 +25,7 @@ use crate::lanes::{Row, truth};
 use crate::memory::{AllocId, Bytes, Memory};
 use crate::program::{Area, LEADS, Preset, Program};
 use crate::seed::Seed;
-use crate::{Call, Cells, Launch, MemoryKind, Owner, Passed, PeerReach, StickyError};
+use crate::{Call, Cells, Launch, Limits, MemoryKind, Owner, Passed, StickyError};
 
 const STEPS_BETWEEN_DEADLINE_CHECKS: u64 = 1 << 16;
 
@@ -81,7 +81,7 @@ pub(super) struct LaunchState {
     pub(super) heap_bytes: u64,
     pub(super) stack_bytes: u64,
     pub(super) owner: Owner,
-    pub(super) reach: PeerReach,
+    pub(super) limits: Limits,
     pub(super) seed: Seed,
     pub(super) policy: Policy,
     pub(super) first_lane: u32,
@@ -191,7 +191,7 @@ impl LaunchState {
             heap_bytes: launch.heap_bytes,
             owner: launch.owner,
             stack_bytes: launch.stack_bytes,
-            reach: launch.reach.clone(),
+            limits: launch.limits.clone(),
             seed,
             policy: Policy(seed),
             first_lane: Policy(seed).first_lane(),
@@ -241,7 +241,7 @@ impl LaunchState {
             arguments: self.arguments.clone(),
             passed: self.passed.clone(),
             bounds: self.bounds.clone(),
-            reach: self.reach.clone(),
+            limits: self.limits.clone(),
             is_helper: true,
             put_off: Updates::default(),
             spans: Spans::default(),
@@ -263,8 +263,8 @@ impl LaunchState {
     }
 
     /// Its device, and what that may touch.
-    pub(super) fn user(&self) -> (u32, &PeerReach) {
-        (self.record.device, &self.reach)
+    pub(super) fn user(&self) -> (u32, &Limits) {
+        (self.record.device, &self.limits)
     }
 
     /// Whether a flag that we saw the host store has changed since, as it can unseen while the launch runs.

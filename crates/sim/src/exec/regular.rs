@@ -66,7 +66,7 @@ fn resolve<const SIZE: usize>(
         }
         Region::Slot(index) => {
             let buffer = machine.memory.plain_buffer(index)?;
-            if machine.launch.reach.is_closed(buffer) || (writes && buffer.is_frozen) {
+            if machine.launch.limits.is_closed(buffer) || (writes && buffer.is_frozen) {
                 return None;
             }
             if machine.launch.bounds.may_concern(writes) {

@@ -124,7 +124,7 @@ pub(super) fn report_invalid(
         warp: machine.warp,
     };
     let denial = machine.memory.nearest(generic).map(|id| &machine.memory[id]).and_then(|allocation| {
-        allocation.denial(generic.wrapping_sub(allocation.start), access.class.writes(), machine.launch.user())
+        allocation.denial(generic.wrapping_sub(allocation.start), access.class.effect, machine.launch.user())
     });
     let kind = match scene.nearest(access, generic, lane).filter(|(object, _)| !access.is_global || object.is_global())
     {

@@ -168,7 +168,7 @@ pub(super) fn locate(machine: &Machine<'_>, access: &Access, generic: u64, lane:
             let offset = generic.wrapping_sub(allocation.start);
             if allocation.pieces.is_some()
                 || allocation.views.is_some()
-                || machine.launch.reach.is_closed(allocation)
+                || machine.launch.limits.is_closed(allocation)
                 || machine.launch.bounds.may_concern(false)
             {
                 let (id, offset, room) = locate_in_part(machine, access, id, generic)?;
@@ -186,7 +186,7 @@ pub(super) fn locate(machine: &Machine<'_>, access: &Access, generic: u64, lane:
 fn locate_in_part(machine: &Machine<'_>, access: &Access, id: AllocId, generic: u64) -> Option<(AllocId, u64, Room)> {
     let (allocation, size) = (&machine.memory[id], u64::from(access.class.size));
     let (offset, mut bounds) = (generic.wrapping_sub(allocation.start), 0..allocation.bytes);
-    if generic & (size - 1) != 0 || allocation.denial(offset, access.class.writes(), machine.launch.user()).is_some() {
+    if generic & (size - 1) != 0 || allocation.denial(offset, access.class.effect, machine.launch.user()).is_some() {
         return None;
     }
     if let Some(pieces) = &allocation.pieces {
@@ -194,6 +194,9 @@ fn locate_in_part(machine: &Machine<'_>, access: &Access, id: AllocId, generic: 
             .holding(offset, size)
             .filter(|_| piece_left(machine.launch, access, allocation, offset).is_none())?;
         bounds = piece.start..piece.end;
+    }
+    if machine.launch.limits.has_permissions_for(allocation) {
+        bounds = offset..bounds.end.min(offset.saturating_add(size));
     }
     if let Some(view) = allocation.view_at(offset) {
         bounds =

@@ -21,7 +21,7 @@ pub(crate) use self::local::LocalMemory;
 pub(crate) use self::pieces::{Piece, Pieces};
 pub(crate) use self::prefetch::Strides;
 pub(crate) use self::rights::Denial;
-pub use self::rights::{PeerReach, View};
+pub use self::rights::{Limits, Permissions, View};
 pub(crate) use self::store::{Bytes, Store};
 pub(crate) use self::textures::{TextureObject, Textures};
 pub(crate) use self::touched::{Hulls, STRETCH, Touched};

@@ -12,6 +12,8 @@ pub(crate) struct Piece {
     pub(crate) end: u64,
     pub(crate) marked: Call,
     pub(crate) released: Option<Call>,
+    /// It is what lies beside a heap that takes only a part of its allocation or piece.
+    pub(crate) is_rest: bool,
 }
 
 impl Piece {
@@ -46,6 +48,23 @@ impl Pieces {
     /// From the last to the first.
     pub(crate) fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Piece> {
         self.0.range(..range.end).rev().map(|(_, piece)| piece).take_while(move |piece| piece.end > range.start)
+    }
+
+    /// Leaves these bytes in no piece, and the rest of each live one as it is.
+    pub(crate) fn cut_out(&mut self, range: Range<u64>) {
+        for old in Vec::from_iter(self.overlapping(range.clone()).copied()) {
+            self.0.remove(&old.start);
+            let rests =
+                [Piece { end: range.start, is_rest: true, ..old }, Piece { start: range.end, is_rest: true, ..old }];
+            self.0.extend(rests.into_iter().filter(|it| it.is_live() && it.start < it.end).map(|it| (it.start, it)));
+        }
+    }
+
+    /// Undoes that.
+    pub(crate) fn put_back(&mut self, piece: Piece) {
+        let rest_at = |offset| self.holding(offset, 1).filter(|it| it.is_rest);
+        let start = piece.start.checked_sub(1).and_then(rest_at).map_or(piece.start, |it| it.start);
+        self.insert(Piece { start, end: rest_at(piece.end).map_or(piece.end, |it| it.end), ..piece });
     }
 
     /// Replaces whatever it overlaps.

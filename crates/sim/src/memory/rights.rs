@@ -1,21 +1,61 @@
 //! Which devices may touch which memory, and which mappings are the same memory.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{AllocId, Allocation, Memory, MemoryKind, Owner};
+use crate::class::Effect;
 
-/// The memory of other devices that a launch has no peer access to.
+/// The memory that a launch may not use at will.
 #[derive(Clone, Debug, Default)]
-pub struct PeerReach {
+pub struct Limits {
+    /// The first that says anything of an address decides.
+    pub permissions: Vec<Arc<Permissions>>,
+    /// Those of other devices that it has no peer access to.
     pub closed: Vec<Owner>,
     /// In order, the starts of those owners' buffers that are open all the same.
     pub open: Vec<u64>,
 }
 
-impl PeerReach {
+/// What the program has allowed its kernels, through NVTX. Rights are bits: 1 to read, 2 to write and 4 for atomics.
+#[derive(Clone, Debug, Default)]
+pub struct Permissions {
+    /// By start: an end and its rights.
+    pub ranges: BTreeMap<u64, (u64, u8)>,
+    /// The rights that every other buffer loses.
+    pub withheld: u8,
+}
+
+impl Permissions {
+    fn concern(&self, allocation: &Allocation) -> bool {
+        (self.withheld != 0 && allocation.kind.can_leak())
+            || self.ranges.range(allocation.start..allocation.start + allocation.bytes).next().is_some()
+    }
+}
+
+impl Limits {
     #[inline(always)]
     pub(crate) fn is_closed(&self, allocation: &Allocation) -> bool {
-        !self.closed.is_empty() && self.closes(allocation)
+        (!self.closed.is_empty() && self.closes(allocation)) || self.has_permissions_for(allocation)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_permissions_for(&self, allocation: &Allocation) -> bool {
+        self.permissions.iter().any(|permissions| permissions.concern(allocation))
+    }
+
+    fn permits(&self, allocation: &Allocation, address: u64, effect: Effect) -> bool {
+        let right = match effect {
+            Effect::Read => 1,
+            Effect::Write => 2,
+            Effect::Update => 4,
+        };
+        let answer = |it: &Arc<Permissions>| match it.ranges.range(..=address).next_back() {
+            Some((_, &(end, rights))) if address < end => Some(rights & right != 0),
+            _ => (it.withheld & right != 0 && allocation.kind.can_leak()).then_some(false),
+        };
+        self.permissions.iter().find_map(answer).unwrap_or(true)
     }
 
     fn closes(&self, allocation: &Allocation) -> bool {
@@ -45,6 +85,7 @@ pub(crate) enum Denial {
     NoPeerAccess,
     NotGranted,
     ReadOnly,
+    NotPermitted,
 }
 
 impl Allocation {
@@ -53,11 +94,13 @@ impl Allocation {
         views.get(views.partition_point(|view| view.bytes.end <= address)).filter(|view| view.bytes.contains(&address))
     }
 
-    pub(crate) fn denial(&self, offset: u64, writes: bool, (device, reach): (u32, &PeerReach)) -> Option<Denial> {
+    pub(crate) fn denial(&self, offset: u64, effect: Effect, (device, limits): (u32, &Limits)) -> Option<Denial> {
+        let (writes, address) = (effect != Effect::Read, self.start.wrapping_add(offset));
         match self.view_at(offset) {
             Some(view) if view.readers >> (device % 64) & 1 == 0 => Some(Denial::NotGranted),
             Some(view) if writes && view.writers >> (device % 64) & 1 == 0 => Some(Denial::ReadOnly),
-            _ => reach.is_closed(self).then_some(Denial::NoPeerAccess),
+            _ if limits.closes(self) => Some(Denial::NoPeerAccess),
+            _ => (offset < self.bytes && !limits.permits(self, address, effect)).then_some(Denial::NotPermitted),
         }
     }
 }

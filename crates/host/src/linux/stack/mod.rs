@@ -58,6 +58,13 @@ impl Stacks {
         *self.numbers.entry(frames).or_insert(self.stacks.len() as u32)
     }
 
+    /// Another number for the same frames.
+    pub fn renumber(&mut self, stack: u32) -> u32 {
+        let frames = (stack as usize).checked_sub(1).and_then(|index| self.stacks.get(index)).cloned();
+        self.stacks.push(frames.unwrap_or_default());
+        self.stacks.len() as u32
+    }
+
     pub fn locate(&mut self, stack: u32) -> Option<Location> {
         let frames = self.stacks.get((stack as usize).checked_sub(1)?)?;
         self.located.entry(stack).or_insert_with(|| innermost_own_line(frames)).clone()
@@ -102,7 +109,9 @@ fn innermost_own_line(frames: &[usize]) -> Option<Location> {
         frames.iter().filter_map(|&frame| Some((frame, objects.iter().find(|object| object.contains(frame))?)));
     let compiled = placed.take_while(|(_, object)| !is_interpreter(object));
     let mut launcher = None;
-    compiled.filter(|(_, object)| !object.is_plumbing()).find_map(|(frame, _)| own_line(frame, &mut launcher))
+    compiled
+        .filter(|(_, object)| !object.is_plumbing() && !object.is_installed)
+        .find_map(|(frame, _)| own_line(frame, &mut launcher))
 }
 
 /// A program of the user's may well be called `python_bindings`, so only a version may follow an executable's name.

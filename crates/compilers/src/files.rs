@@ -3,6 +3,7 @@
 //! NVRTC puts the working directory before every name, even that of a source that was only a string. We take it off
 //! again, and point the names of such sources at their saved text.
 
+use std::env;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -16,14 +17,30 @@ pub(crate) struct Source {
 }
 
 pub(crate) struct Files<'a> {
-    pub(crate) sources: &'a [Source],
-    pub(crate) headers: Option<&'a Path>,
+    sources: &'a [Source],
+    headers: Option<&'a Path>,
     /// The spellings of the working directory.
-    pub(crate) here: Vec<PathBuf>,
-    pub(crate) records: Option<Records>,
+    here: Vec<PathBuf>,
+    records: Option<Records>,
 }
 
-impl Files<'_> {
+impl Source {
+    /// As the store keeps them: a name, its text, the next name, and so on.
+    pub(crate) fn to_texts(sources: &[Self]) -> Vec<&[u8]> {
+        sources.iter().flat_map(|source| [source.name.as_os_str().as_bytes(), &source.text]).collect()
+    }
+
+    pub(crate) fn from_texts(texts: &[String]) -> impl Iterator<Item = Self> {
+        texts.as_chunks().0.iter().map(|[name, text]| Self { name: name.into(), text: text.clone().into() })
+    }
+}
+
+impl<'a> Files<'a> {
+    pub(crate) fn here(sources: &'a [Source], headers: Option<&'a Path>) -> Self {
+        let here = env::current_dir().into_iter().chain(env::var_os("PWD").map(Into::into)).collect();
+        Self { sources, headers, here, records: Records::of_this_run() }
+    }
+
     pub(crate) fn rewrite(&self, ptx: &[u8]) -> Vec<u8> {
         let mut rewritten = Vec::with_capacity(ptx.len());
         for line in ptx.split_inclusive(|&byte| byte == b'\n') {
@@ -63,8 +80,8 @@ impl Files<'_> {
         let Some(source) = self.sources.iter().find(is_it) else { return relative.to_owned() };
         // A full path for a string is most often in some temporary folder.
         let name = relative.file_name().filter(|_| relative.is_absolute()).map_or(relative, Path::new);
-        let kept = self.records.as_ref().map(|records| records.keep_source(&name.to_string_lossy(), &source.text));
-        kept.and_then(Result::ok).map_or_else(|| name.to_owned(), PathBuf::from)
+        let kept = self.records.as_ref().and_then(|records| records.keep_source(&name.to_string_lossy(), &source.text));
+        kept.map_or_else(|| name.to_owned(), PathBuf::from)
     }
 }
 

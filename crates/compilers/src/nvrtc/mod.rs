@@ -1,28 +1,43 @@
 //! NVRTC's C ABI. NVIDIA's library judges every argument: we read them only where it will, or already has.
 
-#![allow(non_snake_case)]
+mod options;
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_uint};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{env, ptr, slice};
+use std::path::PathBuf;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::{env, ptr};
 
-use gpucheck_toolkit::records::Records;
+use gpucheck_host::Library;
+use gpucheck_toolkit::records::Gap;
+use gpucheck_toolkit::store::Store;
+use gpucheck_toolkit::{Nvrtc, Search};
 
+use crate::c::{Handle, Pointer, SUCCESS, Status, Text, call, fetch, string, strings, text_of};
 use crate::files::{Files, Source};
-use crate::{options, real};
+use crate::real::{self, Real};
 
-/// `nvrtcResult`.
-type Status = c_int;
-const SUCCESS: Status = 0;
 const INVALID_OPTION: Status = 5;
 const INTERNAL_ERROR: Status = 11;
 
-/// `nvrtcProgram`, which is NVIDIA's own.
-type Handle = usize;
-type Pointer = *mut c_void;
-type Text = *const c_char;
+static FOUND: LazyLock<Option<Nvrtc>> = LazyLock::new(|| {
+    let search = Search::new(&|name| env::var_os(name));
+    search.nvrtc_at(real::find(&search, "libnvrtc.so")?)
+});
+
+static REAL: LazyLock<Real> = LazyLock::new(|| {
+    let found = FOUND.as_ref().ok_or_else(|| Gap {
+        what: "compiling a kernel at run time needs NVRTC, which is not installed: run `cargo gpucheck setup`".into(),
+        help: "it downloads NVIDIA's NVRTC once, with no need for root; or name a CUDA toolkit in CUDA_HOME".into(),
+    });
+    let file = |found: &Nvrtc| -> PathBuf {
+        // If this fails, NVRTC's own log says so.
+        let _ = found.builtins.as_deref().map(Library::open);
+        found.library.clone()
+    };
+    Real::open("NVRTC", found.map(file), FOUND.as_ref().is_some_and(|found| found.from_setup))
+});
 
 struct Program {
     sources: Vec<Source>,
@@ -33,14 +48,6 @@ struct Program {
 fn programs() -> MutexGuard<'static, BTreeMap<Handle, Program>> {
     static PROGRAMS: Mutex<BTreeMap<Handle, Program>> = Mutex::new(BTreeMap::new());
     PROGRAMS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Calls NVIDIA's function, whose parameters have the types of the arguments.
-macro_rules! call {
-    ($name:ident($($argument:expr => $type:ty),*)) => {{
-        let name = const { c_name(concat!(stringify!($name), "\0")) };
-        real::function::<unsafe extern "C" fn($($type),*) -> Status>(name).map_or(INTERNAL_ERROR, |f| f($($argument),*))
-    }};
 }
 
 macro_rules! forward {
@@ -84,7 +91,7 @@ forward! {
 #[unsafe(no_mangle)]
 extern "C" fn nvrtcGetErrorString(status: Status) -> Text {
     // SAFETY: the type is that of `nvrtc.h`.
-    let function = unsafe { real::function::<extern "C" fn(Status) -> Text>(c"nvrtcGetErrorString") };
+    let function = unsafe { REAL.function::<extern "C" fn(Status) -> Text>(c"nvrtcGetErrorString") };
     function.map_or(c"NVRTC is not available: run `cargo gpucheck setup`".as_ptr(), |function| function(status))
 }
 
@@ -131,24 +138,28 @@ unsafe extern "C" fn nvrtcCompileProgram(handle: Handle, count: c_int, own: *con
     let compile =
         |count, all| unsafe { call!(nvrtcCompileProgram(handle => Handle, count => c_int, all => *const Text)) };
     // SAFETY: the caller passes that many C strings.
-    let (Some(real), Some(own)) = (real::loaded(), unsafe { strings(own, count) }) else { return compile(count, own) };
-    let headers = real.found.headers.as_deref();
+    let (Some(found), Some(own)) = (&*FOUND, unsafe { strings(own, count) }) else { return compile(count, own) };
+    let headers = found.headers.as_deref();
     let added = options::added(&own, headers);
     let all: Vec<Text> = own.iter().copied().chain(added.iter().map(AsRef::as_ref)).map(CStr::as_ptr).collect();
     let status = compile(all.len() as c_int, all.as_ptr());
     if status == INVALID_OPTION
-        && real.found.from_setup
+        && found.from_setup
         && let Some(gap) = options::retired_target(&own)
     {
         real::refuse(&gap);
     }
-    let ptx = if status == SUCCESS { fetch(handle, [c"nvrtcGetPTXSize", c"nvrtcGetPTX"]) } else { None };
-    let log = if status == SUCCESS { None } else { fetch(handle, [c"nvrtcGetProgramLogSize", c"nvrtcGetProgramLog"]) };
+    let result = |calls| (status == SUCCESS).then(|| fetch(&REAL, handle, calls)).flatten();
+    let (ptx, cubin) = (result([c"nvrtcGetPTXSize", c"nvrtcGetPTX"]), result([c"nvrtcGetCUBINSize", c"nvrtcGetCUBIN"]));
+    let is_for_linking = own.iter().any(|it| it.to_bytes().ends_with(b"-dlto") || *it == c"--dlink-time-opt");
+    let ir = is_for_linking.then(|| result([c"nvrtcGetLTOIRSize", c"nvrtcGetLTOIR"])).flatten();
+    let log = (status != SUCCESS).then(|| fetch(&REAL, handle, [c"nvrtcGetProgramLogSize", c"nvrtcGetProgramLog"]));
     if let Some(program) = programs().get_mut(&handle) {
-        let here = env::current_dir().into_iter().chain(env::var_os("PWD").map(Into::into)).collect();
-        let files = Files { sources: &program.sources, headers, here, records: Records::of_this_run() };
+        let (files, store) = (Files::here(&program.sources, headers), Store::of_this_run());
         program.ptx = ptx.map(|ptx| files.rewrite(&ptx));
-        log.inspect(|log| files.keep_log(String::from_utf8_lossy(log).trim_end_matches('\0')));
+        cubin.zip(program.ptx.as_ref()).inspect(|(cubin, ptx)| store.keep_origin(cubin, &[text_of(ptx)]));
+        ir.inspect(|ir| store.keep_origin(ir, &Source::to_texts(&program.sources)));
+        log.flatten().inspect(|log| files.keep_log(&String::from_utf8_lossy(text_of(log))));
     }
     status
 }
@@ -175,47 +186,5 @@ unsafe extern "C" fn nvrtcGetPTX(handle: Handle, out: *mut u8) -> Status {
             return SUCCESS;
         }
         call!(nvrtcGetPTX(handle => Handle, out => *mut u8))
-    }
-}
-
-/// A result of a compile, by the calls for its size and its bytes. None if it is empty, as PTX is when LTO IR was asked for.
-fn fetch(handle: Handle, [size_of, get]: [&CStr; 2]) -> Option<Vec<u8>> {
-    let mut size = 0;
-    // SAFETY: the types are those of `nvrtc.h`, and the buffer has the size that NVRTC asks for.
-    unsafe {
-        let size_of = real::function::<unsafe extern "C" fn(Handle, *mut usize) -> Status>(size_of)?;
-        let get = real::function::<unsafe extern "C" fn(Handle, *mut u8) -> Status>(get)?;
-        (size_of(handle, &raw mut size) == SUCCESS && size > 1).then_some(())?;
-        let mut bytes = vec![0; size];
-        (get(handle, bytes.as_mut_ptr()) == SUCCESS).then_some(bytes)
-    }
-}
-
-/// # Safety
-///
-/// The pointer must be null or a C string.
-unsafe fn string<'a>(text: Text) -> Option<&'a CStr> {
-    // SAFETY: the caller vouches for it.
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
-}
-
-/// None for a list that NVRTC will refuse.
-///
-/// # Safety
-///
-/// The pointer must be null, or lead to `count` pointers that [`string`] can take.
-unsafe fn strings<'a>(list: *const Text, count: c_int) -> Option<Vec<&'a CStr>> {
-    match usize::try_from(count).ok()? {
-        0 => Some(Vec::new()),
-        _ if list.is_null() => None,
-        // SAFETY: the caller vouches for it.
-        count => unsafe { slice::from_raw_parts(list, count).iter().map(|&text| string(text)).collect() },
-    }
-}
-
-const fn c_name(name: &str) -> &CStr {
-    match CStr::from_bytes_with_nul(name.as_bytes()) {
-        Ok(name) => name,
-        Err(_) => panic!("an identifier holds no NUL"),
     }
 }
