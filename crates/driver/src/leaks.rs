@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use gpucheck_report::Checker;
-use gpucheck_sim::MemoryKind;
+use gpucheck_sim::{Holder, MemoryKind, Owner};
 
 use crate::host::{globals, held_by, python};
 use crate::lifetime::open_for_exit;
@@ -31,12 +31,23 @@ impl Session {
         if self.settings.checkers.contains(&Checker::Leakcheck) && self.simulator.sticky_error().is_none() {
             // The exiting thread counts even if it has made no call.
             self.thread();
-            let mut held = self.held_by(globals(self.threads.values().map(|thread| &thread.locals)));
-            // An interpreter that has not told us, as after `python -I`, may have held any.
-            let is_unknown = python::is_running() && self.held_by_script.is_none();
-            held.extend(self.held_by_script.take().unwrap_or_default());
-            self.simulator.report_leaks_at_exit(|allocation| is_unknown || held.contains(&allocation.start));
+            let held = self.held_by(globals(self.threads.values().map(|thread| &thread.locals)));
+            let script = self.script_holder(python::is_running());
+            self.simulator
+                .report_leaks_at_exit(|start| script(start).or(held.contains(&start).then_some(Holder::Global)));
         }
+    }
+
+    /// For a context that is destroyed, which an interpreter may do as it frees its objects.
+    pub(crate) fn release_memory_of(&mut self, owner: Owner) {
+        let (call, holder) = (self.call(), self.script_holder(python::is_ending()));
+        self.simulator.release_owner(owner, call, holder);
+    }
+
+    /// An interpreter that `has_ended` its script and not told us, as after `python -I`, may have held anything.
+    fn script_holder(&self, has_ended: bool) -> impl Fn(u64) -> Option<Holder> + use<> {
+        let held = self.held_by_script.clone();
+        move |start| held.as_ref().map_or(has_ended, |held| held.contains(&start)).then_some(Holder::Interpreter)
     }
 
     fn held_by(&self, roots: Vec<Range<u64>>) -> HashSet<u64> {

@@ -241,7 +241,9 @@ impl Job {
         children::make_board(folder).map_err(Error::io(format!("write in `{}`", folder.display())))?;
         let observed = self.observe(start, start.command(), folder, settings, timeout, interrupt)?;
         let (mut journals, mut gaps) = (Journal::of_all_processes(folder), children::escapes(folder));
-        if observed.exit_code != Some(0) || matches!(observed.body, Body::Panicked(_)) {
+        // Programs look for libraries that they can do without, so one is named only if nothing else explains a failure.
+        let has_failed = observed.exit_code != Some(0) || matches!(observed.body, Body::Panicked(_));
+        if has_failed && journals.iter().all(|journal| journal.gaps.is_empty()) {
             gaps.extend(children::missed_libraries(folder, &start.program, observed.exit_code));
         }
         let compile_errors = review::compiled(self, &mut journals, folder);

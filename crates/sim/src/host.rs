@@ -77,6 +77,13 @@ pub enum Output {
     Stderr,
 }
 
+/// What still has the address of an allocation as the process ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Global,
+    Interpreter,
+}
+
 /// What the program may do to a page unseen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Guard {

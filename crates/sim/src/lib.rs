@@ -32,7 +32,7 @@ pub use device::{
     AllocationInfo, Awaits, Computation, Endpoint, HostCall, KernelInfo, Mark, OutOfMemory, Packed, Place, PointerUse,
     Refused, Simulator, Step, StreamId,
 };
-pub use host::{Call, Deed, Guard, Host, HostBytes, HostStack, Output, host_bytes};
+pub use host::{Call, Deed, Guard, Holder, Host, HostBytes, HostStack, Output, host_bytes};
 pub use isa::arithmetic_opcodes;
 pub use lower::{Source, VIDEO_OPCODES, WITHOUT_EFFECT};
 pub use memory::{Limits, MemoryKind, Owner, Permissions, View};

@@ -1,4 +1,4 @@
-//! PTX out of a fatbin.
+//! PTX out of a fatbin or a cubin.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| drop(gpucheck_ptx::fatbin::ptx(bytes, 80)));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| drop((gpucheck_ptx::fatbin::ptx(bytes, 80), gpucheck_ptx::cubin::ptx(bytes))));

@@ -4,6 +4,7 @@
 
 mod adapters;
 mod all_tests;
+mod builds;
 mod captures;
 mod children;
 mod guidance;
@@ -14,6 +15,7 @@ mod nvcc;
 mod pipelines;
 mod programs;
 mod pull_request;
+mod python;
 mod real_driver;
 mod real_tools;
 mod reports;

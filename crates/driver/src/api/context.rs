@@ -196,8 +196,7 @@ impl Session {
         for module in self.objects.modules.select(|module| module.context == context) {
             self.discard_module(module)?;
         }
-        let call = self.call();
-        self.simulator.release_owner(context.owner(), call);
+        self.release_memory_of(context.owner());
         for other in self.objects.contexts.values_mut() {
             other.peers.remove(&context);
         }

@@ -72,6 +72,11 @@ pub fn is_running() -> bool {
     *HAS_ONE
 }
 
+/// Whether the interpreter is past its script and its exit handlers.
+pub fn is_ending() -> bool {
+    PYTHON.as_ref().is_some_and(|python| (python.is_initialised)() == 0)
+}
+
 /// The test that pytest is in, as in `tests/test_add.py::test_one (call)`.
 pub fn current_test() -> Option<String> {
     std::env::var_os(is_running().then_some("PYTEST_CURRENT_TEST")?).map(|name| name.to_string_lossy().into_owned())

@@ -53,9 +53,13 @@ impl Lines {
     /// `text` is the section's, whose lines end in NUL.
     pub(super) fn restore(&self, section: &str, text: &str) -> String {
         let (mut restored, mut key) = (String::new(), (section.to_owned(), 0));
+        let mut is_in_body = false;
         for line in text.split('\0') {
             key.1 += 1;
-            let rows = std::iter::successors(self.rows.get(&key).copied(), |&row| self.source.rows[row].caller);
+            // A function's first instructions belong to the line of its heading, where `.loc` may not stand.
+            let row = self.rows.get(&key).copied().filter(|_| is_in_body);
+            is_in_body = line.contains('{') || is_in_body && !line.contains(".entry ") && !line.contains(".func ");
+            let rows = std::iter::successors(row, |&row| self.source.rows[row].caller);
             let rows = rows.take(MOST_INLINED).map(|row| &self.source.rows[row]);
             let places: Vec<_> = rows.filter_map(|row| Some(format!("{} {} 0", row.file? + 1, row.line))).collect();
             for (index, place) in places.iter().enumerate().rev() {

@@ -16,7 +16,7 @@ pub(crate) enum Leniency {
     Padding(usize),
     /// The host loaded a vector, of which only later elements race.
     WideLoad,
-    /// A leak that a global variable still points to.
+    /// A leak that a global variable or an interpreter still points to.
     Held,
     /// An argument that does not fit, with which the kernel computes what was meant all the same.
     Harmless,

@@ -6,7 +6,7 @@ use super::stream::Work;
 use crate::check::race::{HostAccess, Operation};
 use crate::check::severity::{self, Leniency};
 use crate::memory::{AllocId, Allocation, Bytes};
-use crate::{Call, HostBytes, MemoryKind, Owner, Refused, Simulator, StreamId, Texture, diagnose};
+use crate::{Call, Holder, HostBytes, MemoryKind, Owner, Refused, Simulator, StreamId, Texture, diagnose};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfMemory;
@@ -132,10 +132,10 @@ impl Simulator {
 
     /// Frees all that an owner still holds, as when its context is destroyed, and reports what the program allocated
     /// as leaked. The driver waits for the owner's streams first.
-    pub fn release_owner(&mut self, owner: Owner, call: Call) {
-        let held = self.memory.live(|allocation| allocation.owner == owner);
-        self.report_leaks(&held, Some(call), false);
-        for id in held {
+    pub fn release_owner(&mut self, owner: Owner, call: Call, holder: impl Fn(u64) -> Option<Holder>) {
+        let live = self.memory.live(|allocation| allocation.owner == owner);
+        self.report_leaks(&live, Some(call), holder);
+        for id in live {
             self.memory.mark_freed(id, call);
             self.release(id);
         }
@@ -147,21 +147,22 @@ impl Simulator {
         leaks.into_iter().filter_map(|id| self.find(self.memory[id].start)).collect()
     }
 
-    /// Reports the leaks of a process that is ending. Those that a host global still holds are warnings.
-    pub fn report_leaks_at_exit(&mut self, is_held_by_global: impl Fn(&AllocationInfo) -> bool) {
-        let (held, lost): (Vec<_>, Vec<_>) = self.leak_candidates().into_iter().partition(is_held_by_global);
-        for (leaks, is_held) in [(lost, false), (held, true)] {
-            self.report_leaks(&leaks.iter().map(|info| AllocId(info.id)).collect::<Vec<_>>(), None, is_held);
-        }
+    /// `holder` says what still has an allocation's address, which makes its leak a warning.
+    pub fn report_leaks_at_exit(&mut self, holder: impl Fn(u64) -> Option<Holder>) {
+        self.report_leaks(&self.memory.live(|_| true), None, holder);
     }
 
-    fn report_leaks(&mut self, ids: &[AllocId], destroyed_by: Option<Call>, is_held: bool) {
-        if self.sticky_error.is_none() && self.findings.is_on(Checker::Leakcheck) {
-            let leaks = ids.iter().map(|&id| &self.memory[id]).filter(|allocation| allocation.kind.can_leak());
-            for finding in diagnose::leaks(self.findings.host(), leaks, destroyed_by, is_held) {
-                self.findings.add(severity::judge(finding, is_held.then_some(Leniency::Held)));
-            }
-            self.findings.flush();
+    fn report_leaks(&mut self, ids: &[AllocId], destroyed_by: Option<Call>, holder: impl Fn(u64) -> Option<Holder>) {
+        if self.sticky_error.is_some() || !self.findings.is_on(Checker::Leakcheck) {
+            return;
         }
+        for group in [None, Some(Holder::Global), Some(Holder::Interpreter)] {
+            let leaks = ids.iter().map(|&id| &self.memory[id]);
+            let leaks = leaks.filter(|allocation| allocation.kind.can_leak() && holder(allocation.start) == group);
+            for finding in diagnose::leaks(self.findings.host(), leaks, destroyed_by, group) {
+                self.findings.add(severity::judge(finding, group.map(|_| Leniency::Held)));
+            }
+        }
+        self.findings.flush();
     }
 }

@@ -1,19 +1,19 @@
 //! leakcheck's findings.
 
-use gpucheck_report::{Finding, Kind, Share, plural};
+use gpucheck_report::{Finding, Kind, Location, Share, plural};
 use rustc_hash::FxHashMap;
 
 use super::line_of;
 use super::object::noun;
 use crate::memory::Allocation;
-use crate::{Call, Host};
+use crate::{Call, Holder, Host};
 
 /// One finding for each host line that allocated. `destroyed_by` is None at exit.
 pub(crate) fn leaks<'a>(
     host: &mut dyn Host,
     leaked: impl Iterator<Item = &'a Allocation>,
     destroyed_by: Option<Call>,
-    is_held: bool,
+    holder: Option<Holder>,
 ) -> Vec<Finding> {
     let (mut lines, mut indices) = (FxHashMap::default(), FxHashMap::default());
     let mut groups: Vec<(_, &Allocation, u64, u64)> = Vec::new();
@@ -35,17 +35,23 @@ pub(crate) fn leaks<'a>(
             destroyed_by.map_or("the process exited".into(), |call| format!("`{}` destroyed the context", call.name));
         finding.notes.push(format!("allocated by `{}`, and still live when {end}", first.allocated.name));
         finding.notes.extend(host.circumstances(first.allocated.stack));
-        if is_held {
-            finding.notes.push("a global variable still points to it, as a static cache would".into());
-        } else {
-            let help = match first.allocated.name {
-                "cudaMallocHost" | "cudaHostAlloc" => "free it with `cudaFreeHost` when it is done with",
-                name if name.starts_with("cuda") => "free it with `cudaFree` when it is done with",
-                _ => "free it when it is done with; in Rust, look for `mem::forget`, `leak` or a cycle of `Arc`s",
-            };
-            finding.help.push(help.into());
+        match holder {
+            Some(Holder::Global) => {
+                finding.notes.push("a global variable still points to it, as a static cache would".into())
+            }
+            Some(Holder::Interpreter) => finding.notes.push("the interpreter still held it as the script ended".into()),
+            None => finding.help.push(how_to_free(first.allocated.name, finding.locations.first()).into()),
         }
         finding
     };
     groups.into_iter().map(describe).collect()
+}
+
+fn how_to_free(allocator: &str, line: Option<&Location>) -> &'static str {
+    match allocator {
+        "cudaMallocHost" | "cudaHostAlloc" => "free it with `cudaFreeHost` when it is done with",
+        name if name.starts_with("cuda") => "free it with `cudaFree` when it is done with",
+        _ if line.is_some_and(|line| !line.file.ends_with(".rs")) => "free it when it is done with",
+        _ => "free it when it is done with; in Rust, look for `mem::forget`, `leak` or a cycle of `Arc`s",
+    }
 }

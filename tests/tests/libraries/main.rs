@@ -1,4 +1,9 @@
-//! Our cuBLAS, cuRAND and `libcudart`, through cudarc. `end_to_end/nvcc.rs` has what needs NVIDIA's compiler.
+//! Our stand-ins for NVIDIA's libraries, through cudarc. `end_to_end/nvcc.rs` has what needs NVIDIA's compiler.
+
+mod batches;
+mod light;
+mod nccl;
+mod nvtx;
 
 use std::ffi::{CStr, c_void};
 use std::sync::Arc;
@@ -22,6 +27,13 @@ fn at<T, U>(slice: &CudaSlice<T>) -> *mut U {
 
 fn numbers(count: i32) -> Vec<f32> {
     (0..count).map(|index| (index * 7 % 11 - 5) as f32).collect()
+}
+
+/// Takes the findings so far, which must be one.
+#[track_caller]
+fn assert_found(kind: &str, words: &str) {
+    let (of_kind, found) = (count(kind), reset());
+    assert!(of_kind == 1 && found.len() == 1 && format!("{found:?}").contains(words), "{found:?}");
 }
 
 fn square(size: i32, beta: f32) -> GemmConfig<f32> {
@@ -128,8 +140,7 @@ fn each_misuse_of_a_product_is_one_finding() {
         if unsafe { blas.gemm(config, &a, &a, &mut c) }.is_ok() {
             stream.clone_dtoh(&c).unwrap();
         }
-        let (of_kind, found) = (count(kind), reset());
-        assert!(of_kind == 1 && found.len() == 1 && format!("{found:?}").contains(words), "{found:?}");
+        assert_found(kind, words);
     };
     check(
         GemmConfig { ldb: 5, ..square(4, 0.0) },

@@ -1,0 +1,53 @@
+//! GEMM on lists of pointers.
+
+use cudarc::cublas::sys::cublasOperation_t::CUBLAS_OP_N;
+use cudarc::cublas::sys::{cublasSgemmBatched, cublasSgemmGroupedBatched};
+use cudarc::driver::CudaSlice;
+use gpucheck_runtime::gpu_test;
+
+use crate::{assert_found, at, start};
+
+fn pointers(buffer: &CudaSlice<f32>, offsets: &[u64]) -> CudaSlice<u64> {
+    let start = at::<_, f32>(buffer) as u64;
+    buffer.stream().clone_htod(&Vec::from_iter(offsets.iter().map(|offset| start + 4 * offset))).unwrap()
+}
+
+#[gpu_test]
+fn each_group_has_its_own_shape_and_scalars() {
+    let (stream, blas) = start();
+    let (input, output) =
+        (stream.clone_htod(&[1_f32, 2.0, 3.0, 4.0]).unwrap(), stream.clone_htod(&[1_f32; 6]).unwrap());
+    let (inputs, outputs) = (pointers(&input, &[2, 3, 0]), pointers(&output, &[0, 1, 2]));
+    let (op, sides, counts, [alpha, beta]) = ([CUBLAS_OP_N; 2], [1, 2], [2, 1], [[2_f32, 1.0], [0.0, -1.0]]);
+    let (op, side, list) = (op.as_ptr(), sides.as_ptr(), at(&inputs));
+    let (alpha, beta, counts) = (alpha.as_ptr(), beta.as_ptr(), counts.as_ptr());
+    // SAFETY: the matrices fit their buffers.
+    #[rustfmt::skip]
+    let status = unsafe {
+        cublasSgemmGroupedBatched(*blas.handle(), op, op, side, side, side, alpha, list, side, list, side, beta, at(&outputs), side, 2, counts)
+    };
+    status.result().unwrap();
+    assert_eq!(stream.clone_dtoh(&output).unwrap(), [18.0, 32.0, 6.0, 9.0, 14.0, 21.0]);
+}
+
+#[gpu_test]
+fn a_list_and_what_it_points_to_are_checked() {
+    let (stream, blas) = start();
+    let [input, output] = [[3_f32, 4.0]; 2].map(|it| stream.clone_htod(&it).unwrap());
+    let multiply = |inputs: &[u64], outputs: &[u64]| {
+        let (inputs, outputs, op) = (pointers(&input, inputs), pointers(&output, outputs), CUBLAS_OP_N);
+        let list = at(&inputs);
+        // SAFETY: the simulator checks the accesses, which is the point.
+        unsafe {
+            cublasSgemmBatched(*blas.handle(), op, op, 1, 1, 1, &1.0, list, 1, list, 1, &0.0, at(&outputs), 1, 2)
+        };
+    };
+    multiply(&[0, 1], &[1, 0]);
+    assert_eq!(stream.clone_dtoh(&output).unwrap(), [16.0, 9.0]);
+    multiply(&[0, 1], &[1, 1]);
+    assert_found("api-error", "the same output");
+    multiply(&[0, 1], &[0, 2]);
+    assert_found("out-of-bounds", "for `C`");
+    multiply(&[0, 1], &[0]);
+    assert_found("out-of-bounds", "for `Carray`");
+}
