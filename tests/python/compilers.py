@@ -17,8 +17,10 @@ def build(source, name, product, **options):
 
 
 def make():
-    if way == "whole":
-        return build(STORE + FILL, "store.cu", "cubin")
+    if way in ("whole", "plain", "lines"):
+        # Each differs in its code, so that none is known from a run of another.
+        spare = f'extern "C" __global__ void {way}() {{}}'
+        return build(STORE + FILL + spare, "store.cu", "cubin", lineinfo=way == "lines")
     is_late = way == "ltoir"
     sources = {"store.cu": STORE, "fill.cu": "__device__ void store(int *);\n" + FILL}
     options = {"link_time_optimization": True} if is_late else {"relocatable_device_code": True}

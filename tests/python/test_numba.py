@@ -10,8 +10,8 @@ def fill(values, shift):
     values[cuda.threadIdx.x + shift] = 1  # finding: out-of-bounds
 
 
-@pytest.mark.parametrize("shift", [0, 1])
+@pytest.mark.parametrize("shift", [0, 1, 2])
 def test_fill(shift):
     values = cuda.to_device(np.zeros(32, np.int32))
     fill[1, 32](values, shift)
-    assert values.copy_to_host()[1] == 1
+    assert values.copy_to_host()[2] == 1

@@ -133,7 +133,7 @@ fn the_list_of_what_is_supported_is_the_tables() {
             .collect::<String>()
     };
     let mut page = "# What is supported\n\nA test makes this page from the tables in the code. [PTX](ptx.md), [the driver](driver.md) and\n\
-                    [CUDA C++](cuda-cpp.md) tell which forms of the simulated ones are not supported. A hint is accepted, and changes nothing.\n".to_owned();
+                    [the libraries](libraries.md) tell which forms of the simulated ones are not supported. A hint is accepted, and changes nothing.\n".to_owned();
 
     // What is not a row of the tables is an arm of this file's dispatch.
     let builder = read("crates/sim/src/lower/builder.rs");
@@ -162,7 +162,8 @@ fn the_list_of_what_is_supported_is_the_tables() {
             "cuda",
             "libraries/src/runtime/table.rs libraries/src/runtime/error.rs libraries/src/generated/cudart.rs",
         ),
-        ("cuBLAS", "cublas", "libraries/src/blas/table.rs libraries/src/blas/mod.rs"),
+        ("cuBLAS", "cublas", "libraries/src/blas/table.rs libraries/src/blas/mod.rs libraries/src/blas/light/mod.rs"),
+        ("NCCL", "nccl", "libraries/src/nccl/mod.rs"),
         ("cuRAND", "curand", "libraries/src/random.rs"),
     ];
     for (title, prefix, files) in libraries {
@@ -178,7 +179,7 @@ fn the_list_of_what_is_supported_is_the_tables() {
             page += &format!("\n### {heading}\n\n{}", list(names));
         }
     }
-    page += "\nAny other call of cuBLAS is `unsupported`.\n";
+    page += "\nAny other call of cuBLAS, cuBLASLt or NCCL is `unsupported`.\n";
     let stored = snapbox::Data::read_from(&top().join("docs/supported.md"), None).raw();
     snapbox::Assert::new().action_env("SNAPSHOTS").eq(page, stored);
 }

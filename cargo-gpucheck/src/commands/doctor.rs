@@ -67,7 +67,7 @@ fn nvrtc(search: &Search) -> [State; 2] {
     const NO_HEADERS: &str = "kernels that include `cuda_fp16.h` and the like need them: run `cargo gpucheck setup`";
     let Some(nvrtc) = search.nvrtc() else { return [State::Absent(NO_NVRTC), State::Absent(NO_HEADERS)] };
     let version = nvrtc.version().unwrap_or_default();
-    let library = if nvrtc.from_setup && !search.install_folder().is_some_and(wheels::is_installed) {
+    let library = if nvrtc.from_setup && !search.install_folder().is_some_and(wheels::is_whole) {
         State::Broken("some of its files are lost or cut short: run `cargo gpucheck setup`".to_owned())
     } else {
         State::Present(format!("{version}, {}", nvrtc.library.display()))

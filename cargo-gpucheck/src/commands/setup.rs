@@ -59,7 +59,7 @@ fn nvrtc(search: &Search) -> Result<Exit, Error> {
 }
 
 fn install(what: &str, wheels: &[Wheel], folder: &Path) -> Result<(), Error> {
-    if wheels::is_installed(folder) {
+    if wheels::is_installed(wheels, folder) {
         status("Found", &format!("{what} in {}", folder.display()));
         return Ok(());
     }

@@ -8,8 +8,20 @@ use gpucheck_report::Backend;
 use gpucheck_runner::Device;
 
 /// Steps whose very product is machine code, or that link it.
-const MACHINE_CODE_STEPS: [&str; 9] =
-    ["cubin", "dc", "device-c", "dlink", "device-link", "rdc", "relocatable-device-code", "dlto", "dlink-time-opt"];
+const MACHINE_CODE_STEPS: [&str; 10] = [
+    "cubin",
+    "dc",
+    "device-c",
+    "dlink",
+    "device-link",
+    "rdc",
+    "relocatable-device-code",
+    "dlto",
+    "dlink-time-opt",
+    "lto",
+];
+/// A function that ends in a launch would otherwise be missing from the stack.
+const ALWAYS: [&str; 3] = ["-g", "-cudart=shared", "-Xcompiler=-fno-optimize-sibling-calls"];
 
 /// What the code will run on.
 #[derive(Clone, Copy, Debug)]
@@ -42,14 +54,18 @@ impl FromStr for Target {
 
 pub(super) fn rewrite(words: Vec<OsString>, target: Target) -> Vec<OsString> {
     let wants_code = target.has_gpu || words.iter().filter_map(option).any(|it| MACHINE_CODE_STEPS.contains(&&*it.0));
-    let mut rewritten: Vec<OsString> = vec!["-g".into(), "-cudart=shared".into()];
+    let mut rewritten = Vec::from(ALWAYS.map(OsString::from));
     let (mut words, mut architecture, mut names_code) = (words.into_iter(), None, false);
     while let Some(word) = words.next() {
         let (name, attached) = option(&word).unwrap_or_default();
-        let mut value = || attached.clone().or_else(|| words.next()?.into_string().ok()).unwrap_or_default();
+        // What is optimised as it is linked has no PTX.
+        let unoptimised = |value: String| if target.has_gpu { value } else { value.replace("lto_", "sm_") };
+        let mut value =
+            || unoptimised(attached.clone().or_else(|| words.next()?.into_string().ok()).unwrap_or_default());
         match name.as_str() {
             "cudart" => drop(value()),
             "g" | "debug" => {}
+            "dlto" | "dlink-time-opt" | "lto" if !target.has_gpu => rewritten.push("-rdc=true".into()),
             // The next word is another program's.
             _ if attached.is_none() && (name.starts_with('X') || name.ends_with("-options")) => {
                 rewritten.extend([word].into_iter().chain(words.next()));
@@ -87,6 +103,11 @@ pub(super) fn rewrite(words: Vec<OsString>, target: Target) -> Vec<OsString> {
     rewritten
 }
 
+/// Whether they ask for `-G`, beside which `-lineinfo` is a warning.
+pub(super) fn debugs_device(words: &[OsString]) -> bool {
+    words.iter().filter_map(option).any(|(name, _)| matches!(&*name, "G" | "device-debug"))
+}
+
 /// The name of an option, and the value that is attached to it.
 fn option(word: &OsString) -> Option<(String, Option<String>)> {
     let text = word.to_str()?.strip_prefix('-')?.trim_start_matches('-');
@@ -104,6 +125,7 @@ mod tests {
             ("90", "-arch=native", "-code=compute_90a -arch=compute_90a"),
             ("80", "-arch=compute_75 -code=sm_75", "-arch=compute_75"),
             ("80", "--cubin -arch=sm_86", "--cubin -arch=sm_86"),
+            ("80", "-dlto -arch=lto_86", "-rdc=true -arch=sm_86"),
             ("80", "-Xcompiler -g -Xptxas -arch", "-Xcompiler -g -Xptxas -arch"),
             ("80+", "-arch=compute_75 -code sm_75", "-code=sm_75 -code=compute_75 -arch=compute_75"),
             (
@@ -113,7 +135,7 @@ mod tests {
             ),
         ] {
             let words = super::rewrite(given.split(' ').map(Into::into).collect(), target.parse().unwrap());
-            assert_eq!(words.join(" ".as_ref()), *format!("-g -cudart=shared {expected}"));
+            assert_eq!(words.join(" ".as_ref()), *format!("{} {expected}", super::ALWAYS.join(" ")));
         }
     }
 }

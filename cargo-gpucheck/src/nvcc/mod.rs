@@ -117,6 +117,9 @@ pub(crate) fn stand_in(nvcc: &Path, target: Target, words: Vec<OsString>) -> Res
 
 fn command(nvcc: &Path, words: Vec<OsString>, target: Target) -> Command {
     let mut command = Command::new(nvcc);
+    if arguments::debugs_device(&words) {
+        command.envs(env::var(FLAGS_VARIABLE).map(|flags| (FLAGS_VARIABLE, flags.replace("-lineinfo", ""))));
+    }
     command.args(arguments::rewrite(words, target));
     // nvcc looks in `lib64`, and its wheels have `lib`.
     command.args(toolkit::libraries_of(nvcc).iter().flat_map(|folder| ["-L".as_ref(), folder.as_os_str()]));

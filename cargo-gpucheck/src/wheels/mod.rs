@@ -34,11 +34,17 @@ pub(crate) enum Progress<'a> {
     Verified,
 }
 
-pub(crate) fn is_installed(folder: &Path) -> bool {
+/// A folder that an earlier release filled may lack some of the wheels.
+pub(crate) fn is_installed(wheels: &[Wheel], folder: &Path) -> bool {
+    let record = |wheel: &Wheel| format!("{}-{}.dist-info", wheel.project.replace('-', "_"), wheel.version);
+    wheels.iter().all(|wheel| folder.join(record(wheel)).is_dir()) && is_whole(folder)
+}
+
+pub(crate) fn is_whole(folder: &Path) -> bool {
     let inventory = fs::read(folder.join(INVENTORY)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let is_whole =
+    let is_there =
         |(file, size): &(PathBuf, u64)| fs::metadata(folder.join(file)).is_ok_and(|file| file.len() == *size);
-    inventory.is_some_and(|inventory: Inventory| inventory.iter().all(is_whole))
+    inventory.is_some_and(|inventory: Inventory| inventory.iter().all(is_there))
 }
 
 /// The folder appears whole or not at all. Callers take turns, and a later one finds the work done.
@@ -55,7 +61,7 @@ pub(crate) fn install(
         show(Progress::Waiting);
         turn.lock().map_err(unwritable())?;
     }
-    if is_installed(folder) {
+    if is_installed(wheels, folder) {
         return Ok(());
     }
     // Only a killed run leaves one of these behind.

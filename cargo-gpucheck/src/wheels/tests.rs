@@ -29,7 +29,7 @@ impl Fixture {
         let home = tempfile::Builder::new().prefix("café#").tempdir().unwrap();
         let path = home.path().join(FILE);
         let mut archive = zip::ZipWriter::new(File::create(&path).unwrap());
-        for name in [LIBRARY, "nvidia/lib/libdemo.alt.so"] {
+        for name in [LIBRARY, "nvidia/lib/libdemo.alt.so", "demo-1.0.dist-info/RECORD"] {
             archive.start_file(name, SimpleFileOptions::default()).unwrap();
             archive.write_all(b"code").unwrap();
         }
@@ -104,9 +104,9 @@ fn a_damaged_or_interrupted_install_is_repaired() {
     fixture.install("moved/twice", &[]).unwrap();
     fs::write(fixture.folder().join(LIBRARY), "co").unwrap();
     fs::create_dir_all(fixture.folder().with_added_extension("partial").join("unpacked/left")).unwrap();
-    assert!(!is_installed(&fixture.folder()));
+    assert!(!is_whole(&fixture.folder()));
     fixture.install("simple/", &[]).unwrap();
-    assert!(is_installed(&fixture.folder()) && !fixture.folder().join("left").exists());
+    assert!(is_whole(&fixture.folder()) && !fixture.folder().join("left").exists());
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn other_bytes_install_nothing_and_each_failure_is_named() {
 fn a_folder_of_wheels_needs_no_index() {
     let Some(fixture) = Fixture::new() else { return };
     fixture.install("absent", &[("PIP_FIND_LINKS", fixture.home.path().to_str().unwrap())]).unwrap();
-    assert!(is_installed(&fixture.folder()) && fixture.requests().is_empty());
+    assert!(is_whole(&fixture.folder()) && fixture.requests().is_empty());
 }
 
 #[test]

@@ -120,6 +120,11 @@ pub enum Event {
         id: u32,
         way: Way,
     },
+    /// One more note for the finding.
+    Remark {
+        id: u32,
+        note: String,
+    },
     /// More of what was loaded or has run.
     Coverage {
         coverage: Coverage,

@@ -109,6 +109,11 @@ impl Journal {
                         journal.findings[position].ways.push(way);
                     }
                 }
+                Event::Remark { id, note } => {
+                    if let Some(&position) = positions.get(&id) {
+                        journal.findings[position].notes.push(note);
+                    }
+                }
                 Event::Coverage { coverage } => journal.coverage.absorb(coverage),
                 Event::Unsupported { unsupported } => journal.gaps.push(unsupported),
                 Event::Note { text } => journal.notes.push(text),

@@ -13,7 +13,7 @@ fn check(build: &str, program: &str) {
         shell(&format!("$G build -- {build}")).exits(0);
         shell(&format!("$G run -- {program}"))
     };
-    build_and_run().exits(1).says("scale.cu:5").says("if (i <= count)").says("scale.cu:9");
+    build_and_run().exits(1).says("scale.cu:5").says("if (i <= count)").says("launched here");
     let kernel = project.folder.join("scale.cu");
     fs::write(&kernel, fs::read_to_string(&kernel).unwrap().replace("<=", "<")).unwrap();
     build_and_run().exits(0);
@@ -30,6 +30,14 @@ fn a_makefile_needs_no_change() {
 fn a_cmake_project_needs_no_change() {
     check("sh -c 'cmake -B build && cmake --build build'", "build/app");
     check("sh -c 'cmake -G Ninja -B build -DCMAKE_BUILD_TYPE=Release && ninja -C build'", "ctest --test-dir build");
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
+fn flags_that_would_clash_with_ours_do_not() {
+    for flags in ["-rdc=true -G -Werror all-warnings", "-dlto -arch=sm_80", "-dlto -arch=native --cudart static"] {
+        check(&format!("nvcc {flags} main.cpp scale.cu twice.cu -o app"), "./app");
+    }
 }
 
 #[test]

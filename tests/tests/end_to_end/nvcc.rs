@@ -28,11 +28,14 @@ fn check_marks(file: &Path) -> Outcome {
     outcome
 }
 
-/// As a user would, with none of our changes to the flags.
 fn compile(folder: &Path, arguments: &str) -> Outcome {
+    compile_plainly(folder, &format!("-g -lineinfo {arguments}"))
+}
+
+/// As a user would, with none of our changes to the flags.
+fn compile_plainly(folder: &Path, arguments: &str) -> Outcome {
     let nvcc = gpucheck_toolkit::Search::new(&|name| std::env::var_os(name)).nvcc().unwrap();
-    let script =
-        format!(r#"eval "$("$0" env)"; "$1" -g -lineinfo -L"${{1%/*}}/../lib" {arguments} -o app && "$0" run ./app"#);
+    let script = format!(r#"eval "$("$0" env)"; "$1" {arguments} -o app && "$0" run ./app"#);
     let mut shell = clean_command("sh");
     Outcome::of(shell.args(["-c", &script, GPUCHECK]).arg(nvcc).env("TOP", checkout()).current_dir(folder))
 }
@@ -94,6 +97,18 @@ fn the_newer_launches_order_no_more_than_they_promise() {
 
 #[test]
 #[ignore = "needs nvcc: see .ci/run"]
+fn nvtx_marks_pieces_and_permissions() {
+    check_marks(&checkout().join("tests/cuda/annotated.cu")).says("in the NVTX range `mistakes`");
+    let scratch = tempfile::tempdir().unwrap();
+    compile(scratch.path(), r#"-cudart shared "$TOP/tests/cuda/annotated.cu""#).exits(1);
+    gpucheck_in(&scratch, "run ./app none").exits(0).never_says("warning");
+    for (mistake, words) in [("permission", "NVTX"), ("freed", "use-after-free"), ("gap", "out-of-bounds")] {
+        gpucheck_in(&scratch, &format!("run ./app {mistake}")).exits(1).says("annotated.cu:9").says(words);
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc: see .ci/run"]
 fn sparse_and_scaled_products_are_right() {
     run(&checkout().join("tests/cuda/matrices.cu")).exits(0);
 }
@@ -117,9 +132,10 @@ fn a_program_runs_as_it_was_built_or_is_told_the_flag() {
     }
     let example = r#""$TOP/examples/cuda/vector_add.cu""#;
     compile(scratch.path(), example).exits(3).says("linked statically into `app`").says("-cudart shared");
-    compile(scratch.path(), &format!("-cudart shared -gencode arch=compute_80,code=sm_80 {example}"))
-        .exits(3)
-        .says("code=compute_80");
+    // Machine code has its PTX inside only with line information.
+    let only_machine_code = format!("-cudart shared -gencode arch=compute_80,code=sm_80 {example}");
+    compile(scratch.path(), &only_machine_code).exits(1).says("vector_add.cu:");
+    compile_plainly(scratch.path(), &only_machine_code).exits(3).says("code=compute_80");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use gpucheck_report::{Kind, Report};
 use gpucheck_tests::corpus_folder;
 use tempfile::TempDir;
 
-use crate::support::{GPUCHECK, Outcome, clean_command, gpucheck_in};
+use crate::support::{GPUCHECK, Outcome, Workshop, clean_command, gpucheck_in};
 
 /// Checks a shell script, in which `play CASE VARIANT` plays a case of the corpus.
 fn script(flags: &str, script: &str) -> (Command, TempDir) {
@@ -70,6 +70,23 @@ fn each_ending_has_its_exit_code() {
     Outcome::of(clean_command(GPUCHECK).args(["run", "--json", ".", "true"]))
         .exits(2)
         .says("could not write the report");
+}
+
+#[test]
+fn a_failure_for_want_of_a_library_is_unsupported() {
+    let workshop = Workshop::new();
+    workshop.compile("wants", "wants", &[]);
+    let check = |rest: &str| {
+        run("", &format!("play store_past_end {rest}").replace("wants", workshop.path("wants").to_str().unwrap()))
+    };
+    check("fixed; wants libcufft.so.0 1").exits(3).says("cuFFT, a library of NVIDIA's");
+    check("fixed; wants libcufft.so.0 0").exits(0);
+    check("fixed; wants libother.so.0 1").exits(1);
+    check("buggy; wants libcufft.so.0 1").exits(1);
+
+    workshop.compile("wants", "libcudnn.so", &["-shared", "-fPIC", "-Wl,-soname,libcudnn.so.0"]);
+    workshop.compile("wants", "linked", &["-L.", "-Wl,--no-as-needed", "-lcudnn"]);
+    workshop.run("$G run ./linked").exits(3).says("cuDNN, a library of NVIDIA's");
 }
 
 // Below, a `sleep` that survived would keep stdout open, and the test would wait for it and see its last word.

@@ -60,8 +60,10 @@ fn a_cubin_is_checked_as_it_is_made_and_when_it_comes_from_a_cache() {
 #[ignore = "needs Python's packages: see .ci/run"]
 fn a_cubin_from_elsewhere_needs_its_own_ptx() {
     let workshop = workshop();
-    workshop.run("eval \"$($G env)\"; python3 compilers.py whole 32; python3 triton_fill.py 128").exits(0);
-    run(&workshop, "compilers.py whole 32").exits(3).says("only machine code").says("empty the cache");
+    workshop.run(r#"eval "$($G env)"; python3 compilers.py plain 32"#);
+    run(&workshop, "compilers.py plain 32").exits(3).says("only machine code").says("empty the cache");
+    workshop.run(r#"eval "$($G env)"; python3 compilers.py lines 32"#);
+    check_overflow(run(&workshop, "compilers.py lines 31"), ("store.cu", 2), ("gpu.py", 18));
 }
 
 #[test]
@@ -70,7 +72,8 @@ fn pytest_names_the_test_and_numba_the_kernel() {
     let workshop = workshop();
     for _ in ["made", "cached"] {
         let outcome = check_overflow(run(&workshop, "-m pytest"), ("test_numba.py", 10), ("test_numba.py", 16));
-        outcome.says("in the test `test_numba.py::test_fill[1]`").says("of `test_numba::fill`");
+        let outcome = outcome.says("of `test_numba.fill`").says("note: in the test `test_numba.py::test_fill[1]`");
+        outcome.says("note: also in the test `test_numba.py::test_fill[2]`");
     }
     run(&workshop, "-m pytest -k 0").exits(0);
 }
@@ -83,4 +86,10 @@ fn triton_shows_its_own_lines() {
         check_overflow(run(&workshop, "triton_fill.py 127"), ("triton_fill.py", 14), ("triton_fill.py", 20));
     }
     run(&workshop, "triton_fill.py 128").exits(0);
+}
+
+#[test]
+#[ignore = "needs Python: see .ci/run"]
+fn a_finding_names_the_ranges_that_are_open() {
+    run(&workshop(), "ranges.py").exits(1).says("ranges.py:13").says("in the NVTX range `epoch` > `étape`");
 }

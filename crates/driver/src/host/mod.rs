@@ -70,7 +70,9 @@ impl Process {
     }
 
     pub(crate) fn record(&self, event: &Event) {
-        self.state().journal.record(event);
+        let State { journal, circumstances, .. } = &mut *self.state();
+        journal.record(event);
+        circumstances.further_test(event).inspect(|remark| journal.record(remark));
     }
 
     pub(crate) fn publish(&self, tally: Tally) {

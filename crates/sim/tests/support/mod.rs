@@ -188,7 +188,7 @@ impl Gpu {
             multiprocessors: 8,
             heap_bytes: 1 << 20,
             stack_bytes: 1 << 10,
-            reach: Default::default(),
+            limits: Default::default(),
             owner: Owner(0),
             device: self.device,
         };
