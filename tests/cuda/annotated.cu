@@ -63,11 +63,16 @@ int main(int count, char **words) {
         break;
     case 'p':
         permit(first, NVTX_MEM_PERMISSIONS_REGION_FLAGS_READ);
-        fill<<<1, 1>>>(first);
+        resize(first, 64);
+        fill<<<1, 1>>>(first + 15);
         break;
     case 'f':
         give_back(second);
         fill<<<1, 1>>>(second);
+        break;
+    case 'u':
+        give_back(second);
+        give_back(second);
         break;
     case 'g':
         fill<<<1, 1>>>(pool + 128);

@@ -21,6 +21,7 @@ mod leaks;
 mod lifetime;
 mod marks;
 mod model;
+mod ranges;
 mod session;
 mod watcher;
 

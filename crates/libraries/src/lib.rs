@@ -15,6 +15,7 @@ mod handles;
 mod nccl;
 mod nvtx;
 mod operand;
+mod overlap;
 mod pointer;
 mod random;
 mod runtime;

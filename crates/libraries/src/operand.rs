@@ -7,6 +7,7 @@ use gpucheck_abi::interface::{self, Buffer, Str};
 use gpucheck_abi::numbers::pointer::HOST_POINTER;
 
 use crate::element::Element;
+use crate::overlap::Parts;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Operand {
@@ -77,6 +78,18 @@ impl Operand {
 
     pub(crate) fn written(self) -> Self {
         Self { is_written: true, ..self }
+    }
+
+    pub(crate) fn add_to(&self, parts: &mut Parts, part: usize) {
+        // The counts have not been held against any buffer yet.
+        const MOST_RUNS: usize = 1 << 12;
+        let Home::Device { address, counts: [run, rows, layers], strides } = self.home else { return };
+        let (run, rows) = if run == strides[0] { (run.saturating_mul(rows), rows.min(1)) } else { (run, rows) };
+        let starts = (0..rows.saturating_mul(layers)).take(MOST_RUNS);
+        let starts =
+            starts.map(|at| (at % rows).wrapping_mul(strides[0]).wrapping_add((at / rows).wrapping_mul(strides[1])));
+        let at = |element: u64| address.saturating_add(element.saturating_mul(self.element.bytes() as u64));
+        starts.for_each(|start| parts.add(part, at(start)..at(start.saturating_add(run)), self.is_written));
     }
 
     fn on_device(&self) -> Option<interface::Operand> {

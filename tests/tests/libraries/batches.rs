@@ -9,7 +9,7 @@ use crate::{assert_found, at, start};
 
 fn pointers(buffer: &CudaSlice<f32>, offsets: &[u64]) -> CudaSlice<u64> {
     let start = at::<_, f32>(buffer) as u64;
-    buffer.stream().clone_htod(&Vec::from_iter(offsets.iter().map(|offset| start + 4 * offset))).unwrap()
+    buffer.stream().clone_htod(&Vec::from_iter(offsets.iter().map(|offset| start.wrapping_add(4 * offset)))).unwrap()
 }
 
 #[gpu_test]
@@ -45,7 +45,10 @@ fn a_list_and_what_it_points_to_are_checked() {
     multiply(&[0, 1], &[1, 0]);
     assert_eq!(stream.clone_dtoh(&output).unwrap(), [16.0, 9.0]);
     multiply(&[0, 1], &[1, 1]);
-    assert_found("api-error", "the same output");
+    assert_found("api-error", "product 1 of the batch uses the output of product 0");
+    let next = (at::<_, u8>(&output) as u64).wrapping_sub(at::<_, u8>(&input) as u64) / 4;
+    multiply(&[0, next], &[0, 1]);
+    assert_found("api-error", "product 1 of the batch uses the output of product 0");
     multiply(&[0, 1], &[0, 2]);
     assert_found("out-of-bounds", "for `C`");
     multiply(&[0, 1], &[0]);

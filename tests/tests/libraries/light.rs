@@ -126,6 +126,13 @@ fn each_misuse_is_one_finding() {
     assert_found("uninit-read", "`bias`");
     product(CUBLASLT_EPILOGUE_GELU_AUX).with_aux(&stream.alloc_zeros::<f32>(6).unwrap(), 8).run();
     assert_found("out-of-bounds", "for `aux`");
+    product(CUBLASLT_EPILOGUE_RELU_AUX).with_aux(&stream.alloc_zeros::<u8>(48).unwrap(), 8).run();
+    assert_found("api-error", "a leading dimension of 8");
+    let shared = stream.alloc_zeros(24).unwrap();
+    product(CUBLASLT_EPILOGUE_GELU_AUX_BIAS).with_aux(&shared, 8).with_bias(&shared).run();
+    assert_found("api-error", "the auxiliary matrix overlaps the bias");
+    product(CUBLASLT_EPILOGUE_DEFAULT).with(CUBLASLT_MATMUL_DESC_SCALE_TYPE, cudaDataType::CUDA_R_16F).run();
+    assert_found("api-error", "a scale type of F16");
     product(CUBLASLT_EPILOGUE_DEFAULT).with(CUBLASLT_MATMUL_DESC_TRANSB, 1).run();
     assert_found("api-error", "does not fit");
     product(CUBLASLT_EPILOGUE_DEFAULT).with(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, 8_i32);

@@ -1,11 +1,14 @@
 //! NCCL.
 
-use cudarc::driver::{CudaContext, CudaSlice};
+use std::sync::Arc;
+
+use cudarc::driver::{CudaContext, CudaSlice, CudaStream};
 use cudarc::nccl::result::NcclError;
+use cudarc::nccl::sys::{ncclAllReduce, ncclComm_t, ncclCommAbort, ncclCommInitAll, ncclDataType_t, ncclRedOp_t};
 use cudarc::nccl::{Comm, Id, ReduceOp, group_end, group_start};
 use gpucheck_runtime::gpu_test;
 
-use crate::assert_found;
+use crate::{assert_found, at};
 
 fn ranks(count: usize) -> Vec<Comm> {
     let streams = (0..count).map(|device| CudaContext::new(device).unwrap().new_stream().unwrap());
@@ -67,6 +70,65 @@ fn each_misuse_is_found() {
     assert_found("api-error", "where rank 0 called `ncclBroadcast`");
     exchange(&all, 5, Comm::all_gather);
     assert_found("out-of-bounds", "for `recvbuff`");
+    exchange(&all, 3, |rank, _, to| {
+        rank.send(to, 1 - rank.rank() as i32).and_then(|()| rank.recv(to, 1 - rank.rank() as i32))
+    });
+    assert_found("api-error", "`ncclSend` uses bytes that `ncclRecv` receives into");
+}
+
+/// Sums a buffer's first element in place, in any stream.
+fn sum(rank: ncclComm_t, buffer: &CudaSlice<f32>, stream: &CudaStream) {
+    let (float, sum) = (ncclDataType_t::ncclFloat32, ncclRedOp_t::ncclSum);
+    // SAFETY: the buffer has that element.
+    unsafe { ncclAllReduce(at(buffer), at(buffer), 1, float, sum, rank, stream.cu_stream().cast()) };
+}
+
+fn raw_ranks() -> [(ncclComm_t, Arc<CudaContext>); 2] {
+    let (contexts, mut ranks) = ([0, 1].map(|device| CudaContext::new(device).unwrap()), [std::ptr::null_mut(); 2]);
+    // SAFETY: the tests order their streams themselves, and there is room for two ranks.
+    unsafe {
+        contexts.iter().for_each(|context| context.disable_event_tracking());
+        ncclCommInitAll(ranks.as_mut_ptr(), 2, std::ptr::null());
+    }
+    [0, 1].map(|index| (ranks[index], contexts[index].clone()))
+}
+
+#[gpu_test(devices = 2)]
+fn a_group_orders_all_the_streams_of_a_rank() {
+    let ranks = raw_ranks();
+    let buffers = ranks
+        .each_ref()
+        .map(|(_, context)| [1, 2].map(|it| context.new_stream().unwrap().clone_htod(&[it as f32]).unwrap()));
+    group_start().unwrap();
+    for ((rank, _), own) in ranks.iter().zip(&buffers) {
+        own.iter().for_each(|buffer| sum(*rank, buffer, buffer.stream()));
+    }
+    group_end().unwrap();
+    for [first, second] in &buffers {
+        assert_eq!(
+            [first.stream().clone_dtoh(second).unwrap(), second.stream().clone_dtoh(first).unwrap()],
+            [[4.0], [2.0]]
+        );
+    }
+}
+
+#[gpu_test(devices = 2)]
+fn a_stream_must_be_the_ranks_own_and_an_abort_ends_its_wait() {
+    let [(first, context), (second, _other)] = raw_ranks();
+    let buffer = context.new_stream().unwrap().alloc_zeros(1).unwrap();
+    sum(second, &buffer, buffer.stream());
+    assert_found("api-error", "the stream is on device 0, and rank 1 on device 1");
+    sum(first, &buffer, buffer.stream());
+    // SAFETY: it is not used again.
+    unsafe { ncclCommAbort(first) };
+    buffer.stream().synchronize().unwrap();
+}
+
+#[gpu_test(expect(api_error, count = 1))]
+fn a_group_that_never_ends_is_found_at_the_exit() {
+    let all = std::mem::ManuallyDrop::new(ranks(1));
+    group_start().unwrap();
+    all[0].all_reduce_in_place(&mut all[0].stream().alloc_zeros::<f32>(1).unwrap(), &ReduceOp::Sum).unwrap();
 }
 
 #[gpu_test(devices = 2)]

@@ -8,7 +8,7 @@ use gpucheck_host::stack::Stacks;
 use gpucheck_report::Location;
 use gpucheck_report::protocol::Event;
 
-use crate::annotations::open_ranges;
+use crate::ranges::open_ranges;
 
 const MOST_TESTS_NAMED: usize = 10;
 

@@ -1,6 +1,5 @@
 //! GEMM on lists of pointers to matrices, in groups that each have a shape of their own.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use gpucheck_abi::Optional;
@@ -8,6 +7,7 @@ use gpucheck_abi::Optional;
 use super::matrix::Types;
 use super::{Blas, size};
 use crate::driver::{bytes, compute, cuMemGetAddressRange_v2, row};
+use crate::overlap::Parts;
 use crate::{Ptr, Result, misuse, unsupported};
 
 /// The lists for A, B and C.
@@ -60,17 +60,27 @@ impl Blas {
         let total = groups.iter().map(|group| size("batchCount", group.count)).sum::<Result<u64>>()? as usize;
         let read = |name, list| self.pointers(name, list, total, may_be_on_host);
         let (a, b, c) = (read("Aarray", a)?, read("Barray", b)?, read("Carray", c)?);
-        let (each, mut outputs) = (groups.iter().flat_map(|it| (0..it.count).map(move |_| it)), BTreeSet::new());
+        let (each, mut products) = (groups.iter().flat_map(|it| (0..it.count).map(move |_| it)), Vec::new());
         for (&Group { operations, sizes: [m, n, k], scalars, leading: [lda, ldb, ldc], .. }, ((a, b), c)) in
             each.zip(a.into_iter().zip(b).zip(c))
         {
-            if m > 0 && n > 0 && !outputs.insert(c) {
-                let cause = "two products of the batch have the same output, which races on a GPU";
-                return Err(misuse(None, cause, "give each its own matrix in `Carray`"));
-            }
-            self.gemm(types, operations, [m, n, k, 1], scalars, [(a, lda, 0), (b, ldb, 0), (c, ldc, 0)])?;
+            let matrices = [(a, lda, 0), (b, ldb, 0), (c, ldc, 0)];
+            products.push(self.prepare_gemm(types, operations, [m, n, k, 1], scalars, matrices)?);
         }
-        Ok(())
+        let mut parts = Parts::default();
+        for (index, product) in products.iter().enumerate() {
+            product.iter().flat_map(|(_, operands)| operands).for_each(|operand| operand.add_to(&mut parts, index));
+        }
+        if let Some([writer, other]) = parts.clash() {
+            let cause =
+                format!("product {other} of the batch uses the output of product {writer}, which races on a GPU");
+            return Err(misuse(
+                None,
+                cause,
+                "give each its own matrix in `Carray`, and chain products in separate calls",
+            ));
+        }
+        products.into_iter().flatten().try_for_each(|product| self.submit(product))
     }
 
     /// Reads a list in the stream's order, with no wait, which could hide a race. It is empty after a fault.

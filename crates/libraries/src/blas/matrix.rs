@@ -42,6 +42,9 @@ pub(super) struct Product {
     pub(super) transposed: [bool; 2],
 }
 
+/// With alpha, beta, A, B and C.
+type Gemm = (Product, [Operand; 5]);
+
 pub(super) fn is_transposed(operation: u32) -> Result<bool> {
     let refuse =
         || misuse(None, format!("{operation} is not a `cublasOperation_t`"), "pass `CUBLAS_OP_N` or `CUBLAS_OP_T`");
@@ -75,12 +78,28 @@ pub(super) fn refuse_in_place(output: u64, inputs: [u64; 2], is_shared_out: bool
 impl Blas {
     pub(super) fn gemm(
         &self,
+        types: Types,
+        operations: [u32; 2],
+        sizes: [i32; 4],
+        scalars: [Ptr<u8>; 2],
+        matrices: [Matrix; 3],
+    ) -> Result {
+        self.prepare_gemm(types, operations, sizes, scalars, matrices)?.map_or(Ok(()), |gemm| self.submit(gemm))
+    }
+
+    pub(super) fn submit(&self, (product, operands): Gemm) -> Result {
+        run(self.stream, operands, move |values| product.compute(values))
+    }
+
+    /// None if it is empty.
+    pub(super) fn prepare_gemm(
+        &self,
         Types([input, output, scalar]): Types,
         operations: [u32; 2],
         [m, n, k, count]: [i32; 4],
         [alpha, beta]: [Ptr<u8>; 2],
         [a, b, c]: [Matrix; 3],
-    ) -> Result {
+    ) -> Result<Option<Gemm>> {
         let transposed = [is_transposed(operations[0])?, is_transposed(operations[1])?];
         let (m, n, k, count) = (size("m", m)?, size("n", n)?, size("k", k)?, size("batchCount", count)?);
         let stored =
@@ -90,11 +109,11 @@ impl Blas {
         let b = operand("B", input, b, stored(k, n, transposed[1]))?;
         let c = operand("C", output, c, [m, n, count])?;
         if m * n == 0 || count == 0 {
-            return Ok(());
+            return Ok(None);
         }
         let product = Product { sizes: [m, n, k].map(|size| size as usize), transposed };
         let operands = [self.scalar("alpha", scalar, alpha)?, self.scalar("beta", scalar, beta)?, a, b, c.written()];
-        run(self.stream, operands, move |values| product.compute(values))
+        Ok(Some((product, operands)))
     }
 
     /// Each vector is an address and a step.
@@ -120,7 +139,7 @@ impl Blas {
         let (x, y) = (Operand::vector("x", element, x.0, k, x.1), Operand::vector("y", element, y.0, m, y.1));
         let product = Product { sizes: [m as usize, 1, k as usize], transposed: [transposed, false] };
         let operands = [self.scalar("alpha", element, alpha)?, self.scalar("beta", element, beta)?, a, x, y.written()];
-        run(self.stream, operands, move |values| product.compute(values))
+        self.submit((product, operands))
     }
 }
 

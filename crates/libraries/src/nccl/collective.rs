@@ -3,16 +3,15 @@
 //! In its own stream each rank reads what it sends, waits for the others, and writes what it receives. The host never waits.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, ThreadId};
-
-use gpucheck_abi::Optional;
+use std::thread::ThreadId;
 
 use super::INVALID_USAGE;
 use super::communicator::{Rank, next_number};
-use super::reduce::Type;
+use super::reduce::{OPERATIONS, Type};
 use crate::driver::*;
-use crate::{Result, enter, misuse};
+use crate::{Result, misuse};
 
 /// With its operation, its root or its peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +86,7 @@ struct Terms {
 impl Terms {
     fn fits(self, other: Self) -> bool {
         match self.kind {
-            Kind::Send(_) | Kind::Recv(_) => self.bytes() == other.bytes(),
+            Kind::Send(_) | Kind::Recv(_) => (self.count, self.element) == (other.count, other.element),
             _ => self == other,
         }
     }
@@ -100,7 +99,7 @@ impl Terms {
 impl std::fmt::Display for Terms {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "`{}` of {} {}", self.kind.name(), self.count, self.element)?;
-        self.kind.operation().map_or(Ok(()), |op| write!(f, ", operation {op}"))?;
+        self.kind.operation().map_or(Ok(()), |op| write!(f, " by `{}`", OPERATIONS[op as usize]))?;
         self.kind.other().map_or(Ok(()), |rank| write!(f, ", with rank {rank}"))
     }
 }
@@ -110,8 +109,8 @@ pub(super) struct Request {
     terms: Terms,
     /// To send from, and to receive into.
     buffers: [u64; 2],
-    rank: Rank,
-    stream: u64,
+    pub(super) rank: Rank,
+    pub(super) stream: u64,
 }
 
 /// The calls of all the ranks that belong together.
@@ -125,26 +124,18 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
+    /// Arrives for every party, so that none waits any longer.
+    pub(super) fn give_up(&self) -> Result {
+        const NON_BLOCKING: u32 = 1;
+        let mut stream = 0_u64;
+        cuStreamCreate(&mut stream, NON_BLOCKING)?;
+        let arrive = |_| status(gpucheck_layer_meet(stream, self.meeting, self.parties, false, false));
+        (1..self.parties).try_for_each(arrive).and(cuStreamDestroy_v2(stream))
+    }
+
     fn sent(&self) -> MutexGuard<'_, BTreeMap<u32, Vec<u8>>> {
         self.sent.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// Every call of a group sends before any waits, so that they may cross. After a mistake they still do, so that it stays one finding.
-pub(super) fn submit(requests: Vec<Request>) -> Result {
-    let (caller, mut outcome) = ((thread::current().id(), next_number()), Ok(()));
-    let exchanges: Vec<_> = requests.iter().map(|request| request.exchange(caller)).collect();
-    for is_leaving in [false, true] {
-        for (request, exchange) in requests.iter().zip(&exchanges) {
-            outcome = outcome.and(enter(request.terms.kind.name(), &mut || {
-                let agreed = if is_leaving { Ok(()) } else { request.check_against(exchange, caller) };
-                cuCtxPushCurrent_v2(request.rank.context)?;
-                let done = if is_leaving { request.receive(exchange) } else { request.send(exchange) };
-                cuCtxPopCurrent_v2(Optional::NONE).and(done).and(agreed)
-            }));
-        }
-    }
-    outcome
 }
 
 impl Request {
@@ -163,24 +154,44 @@ impl Request {
                 "pass a rank's number",
             ));
         }
-        let [sent, received] = kind.parts(&rank).map(|parts| parts.saturating_mul(terms.bytes()) as u64);
-        let ([from, to], own) = (buffers, u64::from(rank.number).saturating_mul(terms.bytes() as u64));
-        // In place, the smaller buffer is the rank's own part of the larger.
-        let is_in_place = from.wrapping_add(if sent > received { own } else { 0 })
-            == to.wrapping_add(if received > sent { own } else { 0 });
-        if sent > 0
-            && received > 0
-            && from < to.saturating_add(received)
-            && to < from.saturating_add(sent)
-            && !is_in_place
-        {
-            let help = "use two buffers; in place, they are the same, or the smaller is this rank's part of the larger";
-            return Err(misuse(None, "`sendbuff` and `recvbuff` overlap, which races on a GPU", help));
-        }
-        Ok(Self { terms, buffers, rank, stream })
+        let request = Self { terms, buffers, rank, stream };
+        request.check_buffers().and_then(|()| request.rank.in_context(|| request.check_stream()))?;
+        Ok(request)
     }
 
-    fn exchange(&self, caller: (ThreadId, u64)) -> Arc<Exchange> {
+    pub(super) fn name(&self) -> &'static str {
+        self.terms.kind.name()
+    }
+
+    /// What it sends, and what it receives into.
+    pub(super) fn ranges(&self) -> [Range<u64>; 2] {
+        let bytes = self.terms.kind.parts(&self.rank).map(|parts| parts.saturating_mul(self.terms.bytes()) as u64);
+        [0, 1].map(|side| self.buffers[side]..self.buffers[side].saturating_add(bytes[side]))
+    }
+
+    fn check_buffers(&self) -> Result {
+        let mut ranges = self.ranges();
+        ranges.sort_by_key(|range| range.end - range.start);
+        let ([small, large], own) = (ranges, u64::from(self.rank.number).saturating_mul(self.terms.bytes() as u64));
+        let is_in_place = small == large || (small.start == large.start.wrapping_add(own) && small.end <= large.end);
+        if small.is_empty() || small.end <= large.start || large.end <= small.start || is_in_place {
+            return Ok(());
+        }
+        let help = "use two buffers; in place, they are the same, or the smaller is this rank's part of the larger";
+        Err(misuse(None, "`sendbuff` and `recvbuff` overlap, which races on a GPU", help))
+    }
+
+    fn check_stream(&self) -> Result {
+        let (mut device, Rank { number, device: own, .. }) = (0_u32, &self.rank);
+        cuStreamGetDevice(self.stream, &mut device)?;
+        if device as i32 == *own {
+            return Ok(());
+        }
+        let cause = format!("the stream is on device {device}, and rank {number} on device {own}");
+        Err(misuse(None, cause, "create each rank's stream and buffers with its own device current"))
+    }
+
+    pub(super) fn exchange(&self, caller: (ThreadId, u64)) -> Arc<Exchange> {
         let own = self.rank.number;
         let (channel, party, parties) = match self.terms.kind {
             Kind::Send(peer) => (Some([own, peer]), 0, 2),
@@ -192,7 +203,7 @@ impl Request {
         self.rank.next_on(channel, party, new)
     }
 
-    fn check_against(&self, exchange: &Exchange, (thread, group): (ThreadId, u64)) -> Result {
+    pub(super) fn check_against(&self, exchange: &Exchange, (thread, group): (ThreadId, u64)) -> Result {
         let ((terms, rank, (first_thread, first_group)), own) = (exchange.first, self.rank.number);
         if !terms.fits(self.terms) {
             let cause = format!("rank {own} calls {}, where rank {rank} called {terms}", self.terms);
@@ -213,7 +224,7 @@ impl Request {
         }
     }
 
-    fn send(&self, exchange: &Arc<Exchange>) -> Result {
+    pub(super) fn send(&self, exchange: &Arc<Exchange>) -> Result {
         let (Terms { kind, count, element }, own, shared) = (self.terms, self.rank.number, Arc::clone(exchange));
         let count = count.saturating_mul(kind.parts(&self.rank)[0]);
         if count > 0 {
@@ -225,7 +236,7 @@ impl Request {
         self.meet(exchange, false, count > 0)
     }
 
-    fn receive(&self, exchange: &Arc<Exchange>) -> Result {
+    pub(super) fn receive(&self, exchange: &Arc<Exchange>) -> Result {
         let (terms @ Terms { kind, element, .. }, own, shared) = (self.terms, self.rank.number, Arc::clone(exchange));
         let count = terms.count.saturating_mul(kind.parts(&self.rank)[1]);
         self.meet(exchange, true, count > 0)?;

@@ -5,8 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use gpucheck_abi::Optional;
+
 use super::collective::Exchange;
 use super::{INVALID_ARGUMENT, INVALID_USAGE};
+use crate::driver::{cuCtxPopCurrent_v2, cuCtxPushCurrent_v2};
 use crate::handles::Handles;
 use crate::{Result, misuse, unsupported};
 
@@ -62,7 +65,7 @@ pub(super) struct Rank {
     communicator: Arc<Communicator>,
     pub(super) number: u32,
     pub(super) ranks: u32,
-    pub(super) context: u64,
+    context: u64,
     pub(super) device: i32,
 }
 
@@ -96,7 +99,9 @@ impl Rank {
             return Err(misuse(Some(INVALID_USAGE), cause, help));
         }
         state.devices.insert(number, device);
-        (state.devices.len() == ranks as usize).then(|| forming.remove(&id));
+        if state.devices.len() == ranks as usize {
+            forming.remove(&id);
+        }
         rank.communicator.has_grown.notify_all();
         drop(state);
         Ok(rank)
@@ -107,7 +112,7 @@ impl Rank {
         let waited = self.communicator.has_grown.wait_timeout_while(self.state(), PATIENCE, is_short);
         if waited.unwrap_or_else(PoisonError::into_inner).1.timed_out() {
             return Err(unsupported(
-                "an NCCL communicator whose other ranks do not join from other threads of this process",
+                "an NCCL communicator whose other ranks join neither in the same group nor from other threads of this process",
             ));
         }
         Ok(())
@@ -132,8 +137,26 @@ impl Rank {
         let (exchange, asked) = state.open.entry(place).or_insert_with(|| (Arc::new(new), 0));
         *asked += 1;
         let exchange = Arc::clone(exchange);
-        (*asked == exchange.parties).then(|| state.open.remove(&place));
+        if *asked == exchange.parties {
+            state.open.remove(&place);
+        }
         exchange
+    }
+
+    /// Those that some party has yet to ask for.
+    pub(super) fn unmatched(&self) -> Vec<Arc<Exchange>> {
+        self.state().open.values().map(|(exchange, _)| Arc::clone(exchange)).collect()
+    }
+
+    /// Tells it from the other ranks, and those of other communicators.
+    pub(super) fn key(&self) -> (usize, u32) {
+        (Arc::as_ptr(&self.communicator).addr(), self.number)
+    }
+
+    /// NCCL sets the device itself.
+    pub(super) fn in_context(&self, work: impl FnOnce() -> Result) -> Result {
+        cuCtxPushCurrent_v2(self.context)?;
+        work().and(cuCtxPopCurrent_v2(Optional::NONE))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -1,10 +1,10 @@
-//! NCCL between the devices of one process: its calls, and its groups of calls.
+//! NCCL between the devices of one process: its calls.
 
 mod collective;
 mod communicator;
+mod group;
 mod reduce;
 
-use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
 
 use gpucheck_abi::exports;
@@ -12,7 +12,7 @@ use gpucheck_abi::exports;
 use self::collective::{Kind, Request};
 use self::communicator::{Id, Rank};
 use crate::driver::{cuMemAlloc_v2, cuMemFree_v2};
-use crate::{Error, Ptr, Result, context, misuse};
+use crate::{Error, Ptr, Result, context};
 
 const VERSION: i32 = 22_803;
 
@@ -21,39 +21,11 @@ const INTERNAL_ERROR: u32 = 3;
 const INVALID_ARGUMENT: u32 = 4;
 const INVALID_USAGE: u32 = 5;
 
-/// What a thread has asked for since `ncclGroupStart`. NCCL User Guide, "Group Calls".
-#[derive(Default)]
-struct Group {
-    depth: u32,
-    joined: Vec<Rank>,
-    requests: Vec<Request>,
-}
-
-thread_local!(static GROUP: RefCell<Group> = RefCell::default());
-
-/// A call on its own is a group of one.
-fn in_group(add: impl FnOnce(&mut Group)) -> Result {
-    let ended = GROUP.with_borrow_mut(|group| {
-        add(group);
-        (group.depth == 0).then(|| std::mem::take(group))
-    });
-    let Some(Group { joined, requests, .. }) = ended else { return Ok(()) };
-    joined.iter().try_for_each(Rank::wait_for_the_others)?;
-    collective::submit(requests)
-}
-
-fn end_group() -> Result {
-    if GROUP.with_borrow(|group| group.depth) == 0 {
-        return Err(misuse(Some(INVALID_USAGE), "no group has been started", "call `ncclGroupStart` first"));
-    }
-    in_group(|group| group.depth -= 1)
-}
-
 fn join(out: Ptr<u64>, ranks: i32, id: Id, rank: i32) -> Result {
     context::bind()?;
     let rank = Rank::join(id, [rank, ranks], context::current()?)?;
     out.set(rank.handle())?;
-    in_group(|group| group.joined.push(rank))
+    group::add_rank(rank)
 }
 
 fn join_all(out: Ptr<u64>, ranks: i32, devices: Ptr<i32>) -> Result {
@@ -66,7 +38,17 @@ fn join_all(out: Ptr<u64>, ranks: i32, devices: Ptr<i32>) -> Result {
 
 fn request(kind: Kind, buffers: [u64; 2], count: usize, element: u32, communicator: u64, stream: u64) -> Result {
     let request = Request::new(kind, buffers, (count, element), Rank::of(communicator)?, stream)?;
-    in_group(|group| group.requests.push(request))
+    // NCCL drops an empty collective, so the other ranks need not make it.
+    if count == 0 && !matches!(kind, Kind::Send(_) | Kind::Recv(_)) { Ok(()) } else { group::add(request) }
+}
+
+fn destroy(handle: u64) -> Result {
+    group::check_is_done_with(&Rank::of(handle)?).and(Rank::destroy(handle))
+}
+
+fn abort(handle: u64) -> Result {
+    let rank = Rank::of(handle)?;
+    rank.in_context(|| rank.unmatched().iter().try_for_each(|exchange| exchange.give_up())).and(Rank::destroy(handle))
 }
 
 exports! {
@@ -75,7 +57,8 @@ exports! {
     [ncclGetUniqueId] (out: Ptr<Id>) => out.set(Id::new())?;
     [ncclCommInitRank, ncclCommInitRankConfig] (out: Ptr<u64>, ranks: i32, id: Id, rank: i32) => join(out, ranks, id, rank)?;
     [ncclCommInitAll] (out: Ptr<u64>, ranks: i32, devices: Ptr<i32>) => join_all(out, ranks, devices)?;
-    [ncclCommDestroy, ncclCommAbort] (comm: u64) => if comm != 0 { Rank::destroy(comm)? };
+    [ncclCommDestroy] (comm: u64) => if comm != 0 { destroy(comm)? };
+    [ncclCommAbort] (comm: u64) => if comm != 0 { abort(comm)? };
     [ncclCommFinalize, ncclCommDeregister] (comm: u64) => drop(Rank::of(comm)?);
     [ncclCommCount] (comm: u64, out: Ptr<u32>) => out.set(Rank::of(comm)?.ranks)?;
     [ncclCommUserRank] (comm: u64, out: Ptr<u32>) => out.set(Rank::of(comm)?.number)?;
@@ -84,8 +67,8 @@ exports! {
     [ncclCommRegister] (comm: u64, buffer: u64, _bytes: u64, out: Ptr<u64>) => Rank::of(comm).and_then(|_| out.set(buffer))?;
     [ncclMemAlloc] (out: Ptr<u64>, bytes: u64) => context::bind().and_then(|()| cuMemAlloc_v2(out, bytes))?;
     [ncclMemFree] (address: u64) => cuMemFree_v2(address)?;
-    [ncclGroupStart] () => GROUP.with_borrow_mut(|group| group.depth += 1);
-    [ncclGroupEnd] () => end_group()?;
+    [ncclGroupStart] () => group::start();
+    [ncclGroupEnd] () => group::end()?;
 
     [ncclAllReduce = Kind::AllReduce, ncclReduceScatter = Kind::ReduceScatter]
         (from: u64, to: u64, count: usize, element: u32, op: u32, comm: u64, stream: u64)

@@ -21,6 +21,8 @@ const TYPES: [(&str, Number); 12] = [
     ("ncclFloat8e5m2", Number::Float(Element::E5m2)),
 ];
 
+/// By `ncclRedOp_t`.
+pub(super) const OPERATIONS: [&str; 5] = ["ncclSum", "ncclProd", "ncclMax", "ncclMin", "ncclAvg"];
 const PRODUCT: u32 = 1;
 const MAXIMUM: u32 = 2;
 const MINIMUM: u32 = 3;

@@ -2,7 +2,9 @@
 
 #![allow(non_snake_case)]
 
+mod heaps;
 mod memory;
+mod permissions;
 mod ranges;
 
 use std::ffi::c_int;

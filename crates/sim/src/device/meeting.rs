@@ -43,11 +43,15 @@ impl Simulator {
         let meeting = self.meetings.open.entry(step.meeting).or_default();
         if !step.is_leaving {
             meeting.arrived += 1;
-            step.has_data.then(|| meeting.senders.join(&operation.clock));
+            if step.has_data {
+                meeting.senders.join(&operation.clock);
+            }
         } else if meeting.arrived >= step.parties {
             meeting.left += 1;
             let senders = if step.has_data { meeting.senders.clone() } else { StreamClock::default() };
-            (meeting.left == step.parties).then(|| self.meetings.open.remove(&step.meeting));
+            if meeting.left == step.parties {
+                self.meetings.open.remove(&step.meeting);
+            }
             self.put_before(operation.stamp, &senders, Knowledge::default());
         } else if self.sticky_error.is_none() {
             return self.meetings.waiting.push((step, operation, start));

@@ -46,7 +46,9 @@ impl Simulator {
         let whole = Piece { start: 0, end: info.bytes, marked: call, released: None, is_rest: true };
         let is_new = self.memory[id].pieces.is_none();
         let (pieces, end) = (Arc::make_mut(self.memory.pieces_mut(id)), start.saturating_add(bytes).min(info.bytes));
-        is_new.then(|| pieces.insert(whole));
+        if is_new {
+            pieces.insert(whole);
+        }
         if is_pool { pieces.cut_out(start..end) } else { pieces.put_back(Piece { start, end, ..whole }) }
     }
 

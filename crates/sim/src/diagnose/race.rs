@@ -261,7 +261,10 @@ fn explain_data_race(
             // Other pairs at the same two lines may be in different warps, so `__syncwarp()` may not be enough.
             let in_one_warp = earlier.thread / 32 == later.thread / 32;
             let aside = if in_one_warp { " (or `__syncwarp()`, if no other warp takes part)" } else { "" };
-            let barrier = format!("`__syncthreads()`{aside}");
+            let barrier = match later.location().file.ends_with(".py") {
+                true => "barrier (`cuda.syncthreads()`, or Triton's `tl.debug_barrier()`)".to_owned(),
+                false => format!("`__syncthreads()`{aside}"),
+            };
             let (first, second) = (line.min(later.location().line), line.max(later.location().line));
             let help = if earlier.location().file != later.location().file {
                 format!("a {barrier} between the two accesses would order them")

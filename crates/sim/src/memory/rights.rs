@@ -51,9 +51,13 @@ impl Limits {
             Effect::Write => 2,
             Effect::Update => 4,
         };
-        let answer = |it: &Arc<Permissions>| match it.ranges.range(..=address).next_back() {
-            Some((_, &(end, rights))) if address < end => Some(rights & right != 0),
-            _ => (it.withheld & right != 0 && allocation.kind.can_leak()).then_some(false),
+        // A region's own rights come before those of its whole buffer.
+        let answer = |it: &Arc<Permissions>| {
+            let nearest = it.ranges.range(..=address).next_back().map(|(_, range)| range);
+            match [nearest, it.ranges.get(&allocation.start)].into_iter().flatten().find(|&&(end, _)| address < end) {
+                Some((_, rights)) => Some(rights & right != 0),
+                None => (it.withheld & right != 0 && allocation.kind.can_leak()).then_some(false),
+            }
         };
         self.permissions.iter().find_map(answer).unwrap_or(true)
     }

@@ -1,7 +1,7 @@
 //! What cuBLASLt does to a product before it stores it. cuBLAS manual, `cublasLtEpilogue_t`.
 
-use super::Descriptor;
-use super::matmul::attribute;
+use super::descriptor::Attribute::*;
+use super::descriptor::{Descriptor, UNSET};
 use crate::blas::matrix::Product;
 use crate::element::Element;
 use crate::operand::{Operand, Values};
@@ -50,26 +50,31 @@ impl Epilogue {
         [m, n, count]: [u64; 3],
     ) -> Result<[Operand; 2]> {
         let element = |of| match operation.get(of) {
-            attribute::UNSET => Ok(usual),
+            UNSET => Ok(usual),
             number => Element::of(number as u32),
         };
         let (mut bias, mut aux) = (Operand::ABSENT, Operand::ABSENT);
         if self.has(BIAS | BIAS_GRADIENT | SUMS_OF_A | SUMS_OF_B) {
-            let (length, stride) = (if self.has(SUMS_OF_B) { n } else { m }, operation.get(attribute::BIAS_STRIDE));
-            let address = operation.get(attribute::BIAS);
-            bias = Operand::new("bias", element(attribute::BIAS_TYPE)?, address, [length, count, 1], [stride, 0]);
+            let (length, stride) = (if self.has(SUMS_OF_B) { n } else { m }, operation.get(BIAS_BATCH_STRIDE));
+            let address = operation.get(BIAS_POINTER);
+            bias = Operand::new("bias", element(BIAS_DATA_TYPE)?, address, [length, count, 1], [stride, 0]);
             bias = if self.has(BIAS) { bias } else { bias.written() };
         }
         if self.has(AUX) {
-            let strides = [attribute::AUX_LEADING, attribute::AUX_STRIDE].map(|it| operation.get(it));
-            if strides[0] < m {
+            let strides = [EPILOGUE_AUX_LD, EPILOGUE_AUX_BATCH_STRIDE].map(|it| operation.get(it));
+            let unit = if self.has(RELU | RELU_GRADIENT) { 128 } else { 8 };
+            if strides[0] < m || strides[0] % unit != 0 {
                 let cause = format!("the auxiliary matrix has a leading dimension of {}, and {m} rows", strides[0]);
-                return Err(misuse(None, cause, "set `CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD`"));
+                return Err(misuse(
+                    None,
+                    cause,
+                    "set `EPILOGUE_AUX_LD` to the rows, rounded up to 128 for ReLU or to 8 for GELU",
+                ));
             }
-            let address = operation.get(attribute::AUX);
+            let address = operation.get(EPILOGUE_AUX_POINTER);
             aux = match self.has(RELU | RELU_GRADIENT) {
                 true => Operand::new("aux", Element::I8, address, [m.div_ceil(8), n, count], strides.map(|it| it / 8)),
-                false => Operand::new("aux", element(attribute::AUX_TYPE)?, address, [m, n, count], strides),
+                false => Operand::new("aux", element(EPILOGUE_AUX_DATA_TYPE)?, address, [m, n, count], strides),
             };
             aux = if self.has(RELU | GELU) { aux.written() } else { aux };
         }
@@ -81,8 +86,12 @@ impl Epilogue {
         let ([m, n, k], [a_by_rows, b_by_rows]) = (product.sizes, product.transposed);
         let bias = if self.has(BIAS) { bias.read() } else { bias.overwrite() };
         let aux = if self.has(RELU | GELU) { aux.overwrite() } else { aux.read() };
-        (!self.has(BIAS)).then(|| bias.fill(0.0));
-        self.has(RELU).then(|| aux.fill(0.0));
+        if !self.has(BIAS) {
+            bias.fill(0.0);
+        }
+        if self.has(RELU) {
+            aux.fill(0.0);
+        }
         for (index, sum) in sums.iter_mut().enumerate() {
             let (row, own_bias) = (index % m, index / (m * n) * m + index % m);
             let (byte, bit) = (index / m * m.div_ceil(8) + row / 8, 1_u8 << (row % 8));

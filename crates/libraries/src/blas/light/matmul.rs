@@ -1,122 +1,21 @@
-//! `cublasLtMatmul`: `D = epilogue(alpha * A * B + beta * C)`, on matrices that are stored by columns or by rows.
+//! `cublasLtMatmul`: `D = epilogue(alpha * A * B + beta * C)`.
 
+use super::descriptor::Attribute::{self, *};
+use super::descriptor::{Descriptor, Sort};
 use super::epilogue::{Epilogue, Extras};
-use super::{Descriptor, Sort};
+use super::layout::Layout;
 use crate::blas::matrix::{Product, is_transposed, refuse_in_place};
 use crate::driver::cuMemGetAddressRange_v2;
 use crate::element::Element;
 use crate::operand::{Operand, Values, run};
+use crate::overlap::Parts;
 use crate::{Ptr, Result, context, misuse, unsupported};
 
-/// `cublasLtMatmulDescAttributes_t`.
-pub(super) mod attribute {
-    pub(crate) const SCALE_TYPE: u32 = 1;
-    pub(crate) const POINTER_MODE: u32 = 2;
-    pub(crate) const TRANSPOSES: [u32; 2] = [3, 4];
-    pub(crate) const EPILOGUE: u32 = 7;
-    pub(crate) const BIAS: u32 = 8;
-    pub(crate) const BIAS_STRIDE: u32 = 10;
-    pub(crate) const AUX: u32 = 11;
-    pub(crate) const AUX_LEADING: u32 = 12;
-    pub(crate) const AUX_STRIDE: u32 = 13;
-    /// Of A, B, C and D.
-    pub(crate) const SCALES: [u32; 4] = [17, 18, 19, 20];
-    pub(crate) const LARGEST: u32 = 21;
-    pub(crate) const AUX_TYPE: u32 = 22;
-    pub(crate) const BIAS_TYPE: u32 = 26;
-    /// For a type that follows from the others.
-    pub(crate) const UNSET: u64 = u32::MAX as u64;
-    /// Each must be left as zero.
-    pub(crate) const LACKED: [(u32, &str); 10] = [
-        (5, "a transposed C"),
-        (23, "a scale for the auxiliary output"),
-        (24, "the largest auxiliary output"),
-        (31, "vectors or blocks of scales"),
-        (32, "vectors or blocks of scales"),
-        (33, "vectors or blocks of scales"),
-        (34, "vectors or blocks of scales"),
-        (35, "vectors or blocks of scales"),
-        (36, "scales as an output"),
-        (37, "scales as an output"),
-    ];
-
-    pub(crate) fn defaults(compute: u32, scale: u32) -> [(u32, u64); 6] {
-        const FILL_MODE_FULL: (u32, u64) = (6, 2);
-        [
-            (0, compute.into()),
-            (SCALE_TYPE, scale.into()),
-            FILL_MODE_FULL,
-            (EPILOGUE, 1),
-            (AUX_TYPE, UNSET),
-            (BIAS_TYPE, UNSET),
-        ]
-    }
-}
-
-/// `cublasLtMatrixLayoutAttribute_t`.
-pub(super) mod layout {
-    pub(crate) const TYPE: u32 = 0;
-    pub(crate) const ORDER: u32 = 1;
-    pub(crate) const SIDES: [u32; 2] = [2, 3];
-    pub(crate) const LEADING: u32 = 4;
-    pub(crate) const COUNT: u32 = 5;
-    pub(crate) const STRIDE: u32 = 6;
-    pub(crate) const BATCH_MODE: u32 = 8;
-
-    pub(crate) fn defaults(element: u32, [rows, columns]: [u64; 2], leading: u64) -> [(u32, u64); 5] {
-        [(TYPE, element.into()), (SIDES[0], rows), (SIDES[1], columns), (LEADING, leading), (COUNT, 1)]
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Layout {
-    name: &'static str,
-    element: Element,
-    /// Rows and columns, once it is transposed.
-    sides: [u64; 2],
-    /// Whether the elements of such a row are adjacent.
-    is_by_rows: bool,
-    strides: [u64; 2],
-    count: u64,
-}
-
-impl Layout {
-    fn of(name: &'static str, handle: u64, is_transposed: bool) -> Result<Self> {
-        let it = Descriptor::of(handle, Sort::Layout)?;
-        let (order, mut sides) = (it.get(layout::ORDER), layout::SIDES.map(|side| it.get(side)));
-        let strides = [it.get(layout::LEADING), it.get(layout::STRIDE)];
-        if order > 1 || it.get(layout::BATCH_MODE) != 0 || (strides[1] as i64) < 0 {
-            return Err(unsupported("cuBLASLt on tiled matrices, on lists of pointers, or with a negative stride"));
-        }
-        let adjacent = sides[order as usize];
-        if (strides[0] as i64) < adjacent as i64 {
-            let cause =
-                format!("`{name}` has a leading dimension of {}, and {adjacent} adjacent elements", strides[0] as i64);
-            return Err(misuse(
-                None,
-                cause,
-                "it is the distance between columns, or with `CUBLASLT_ORDER_ROW` between rows",
-            ));
-        }
-        is_transposed.then(|| sides.reverse());
-        let (element, count) = (Element::of(it.get(layout::TYPE) as u32)?, it.get(layout::COUNT));
-        Ok(Self { name, element, sides, is_by_rows: (order == 1) != is_transposed, strides, count })
-    }
-
-    /// A lone matrix serves the whole batch.
-    fn at(&self, address: u64, count: u64) -> Operand {
-        let [rows, columns] = self.sides;
-        let counts = if self.is_by_rows { [columns, rows, count] } else { [rows, columns, count] };
-        let strides = [self.strides[0], if self.count > 1 { self.strides[1] } else { 0 }];
-        Operand::new(self.name, self.element, address, counts, strides)
-    }
-
-    /// For each element of a packed batch, by columns, where it is in this one.
-    fn places(&self) -> impl Iterator<Item = usize> + use<> {
-        let ([m, n], is_by_rows) = (self.sides.map(|side| side as usize), self.is_by_rows);
-        (0..).map(move |index| if is_by_rows { index / (m * n) * m * n + index % m * n + index / m % n } else { index })
-    }
-}
+#[rustfmt::skip]
+const LACKED: [Attribute; 11] = [
+    TRANSC, FILL_MODE, EPILOGUE_AUX_SCALE_POINTER, EPILOGUE_AUX_AMAX_POINTER, EPILOGUE_AUX_SCALE_MODE,
+    A_SCALE_MODE, B_SCALE_MODE, C_SCALE_MODE, D_SCALE_MODE, D_OUT_SCALE_POINTER, D_OUT_SCALE_MODE,
+];
 
 pub(super) struct Matmul {
     operation: Descriptor,
@@ -128,10 +27,8 @@ impl Matmul {
     pub(super) fn of(operation: u64, [a, b, c, d]: [u64; 4]) -> Result<Self> {
         context::bind()?;
         let operation = Descriptor::of(operation, Sort::Operation)?;
-        if let Some((_, what)) = attribute::LACKED.iter().find(|it| operation.get(it.0) != 0) {
-            return Err(unsupported(format!("cuBLASLt with {what}")));
-        }
-        let [of_a, of_b] = attribute::TRANSPOSES.map(|it| is_transposed(operation.get(it) as u32));
+        operation.refuse(&LACKED)?;
+        let [of_a, of_b] = [TRANSA, TRANSB].map(|it| is_transposed(operation.get(it) as u32));
         let (a, b) = (Layout::of("A", a, of_a?)?, Layout::of("B", b, of_b?)?);
         let (c, d) = (Layout::of("C", if c == 0 { d } else { c }, false)?, Layout::of("D", d, false)?);
         let ([m, k], [depth, n]) = (a.sides, b.sides);
@@ -149,7 +46,7 @@ impl Matmul {
         if [a, b, c].iter().any(|it| it.count != d.count && it.count != 1) {
             return Err(misuse(None, "the layouts' batch counts differ", "set the same count in all four"));
         }
-        Ok(Self { epilogue: Epilogue::of(operation.get(attribute::EPILOGUE))?, operation, layouts: [a, b, c, d] })
+        Ok(Self { epilogue: Epilogue::of(operation.get(EPILOGUE))?, operation, layouts: [a, b, c, d] })
     }
 
     pub(super) fn run(&self, [alpha, beta]: [Ptr<u8>; 2], at: [u64; 4], workspace: (u64, u64), stream: u64) -> Result {
@@ -160,8 +57,8 @@ impl Matmul {
             return Ok(());
         }
         refuse_in_place(at[3], [at[0], at[1]], m.max(n) > 1 && k > 0)?;
-        let scalar_type = Element::of(operation.get(attribute::SCALE_TYPE) as u32)?;
-        let scalar = |name, pointer: Ptr<u8>| match operation.get(attribute::POINTER_MODE) {
+        let scalar_type = scalar_type(operation)?;
+        let scalar = |name, pointer: Ptr<u8>| match operation.get(POINTER_MODE) {
             0 => Operand::given(name, scalar_type, pointer),
             1 => Ok(Operand::vector(name, scalar_type, pointer.address(), 1, 1)),
             _ => Err(unsupported("cuBLASLt with vectors for alpha or beta")),
@@ -170,33 +67,56 @@ impl Matmul {
             0 => otherwise,
             address => Operand::vector(name, Element::F32, address, 1, 1),
         };
-        let [of_a, of_b, of_c, of_d] = attribute::SCALES.map(|it| float("a scale", it, Operand::constant(1.0)));
+        let [of_a, of_b, of_c, of_d] = [A_SCALE_POINTER, B_SCALE_POINTER, C_SCALE_POINTER, D_SCALE_POINTER]
+            .map(|it| float("a scale", it, Operand::constant(1.0)));
         let (alpha, beta) = (scalar("alpha", alpha)?, scalar("beta", beta)?);
-        // An 8-bit output has a bias that is wider.
+        // An 8-bit output has a bias that is wider, and fp8 inputs have one of 16 bits.
         let usual = [d.element, c.element, scalar_type].into_iter().find(|it| it.bytes() > 1).unwrap_or(scalar_type);
+        let is_narrow = matches!(a.element, Element::E4m3 | Element::E5m2) && usual == Element::F32;
+        let usual = if is_narrow { Element::Bf16 } else { usual };
         let [bias, aux] = epilogue.operands(operation, usual, [m, n, count])?;
-        let operands = [
-            alpha,
-            beta,
-            a.at(at[0], count),
-            b.at(at[1], count),
-            if beta.is_zero() { Operand::ABSENT } else { c.at(at[2], count) },
-            d.at(at[3], count).written(),
-            of_a,
-            of_b,
-            of_c,
-            of_d,
-            float("amax", attribute::LARGEST, Operand::ABSENT).written(),
-            bias,
-            aux,
-        ];
+        let (output, largest) =
+            (d.at(at[3], count).written(), float("amax", AMAX_D_POINTER, Operand::ABSENT).written());
+        if at[2] == at[3] && !beta.is_zero() && (c.element, c.is_by_rows) != (d.element, d.is_by_rows) {
+            return Err(misuse(None, "C is D, with another type or order", "give the two one layout, or two buffers"));
+        }
+        let (a_in, b_in) = (a.at(at[0], count), b.at(at[1], count));
+        let c_in = if beta.is_zero() { Operand::ABSENT } else { c.at(at[2], count) };
+        // One byte of it shows a race with another stream.
+        let first = Operand::vector("workspace", Element::I8, workspace.0, workspace.1.min(1), 1).written();
+        keep_apart([a_in, b_in, c_in, output], [bias, aux, largest], workspace)?;
+        let operands = [alpha, beta, a_in, b_in, c_in, output, of_a, of_b, of_c, of_d, largest, bias, aux, first];
         let product = Product { sizes: sizes.map(|size| size as usize), transposed: [a.is_by_rows, b.is_by_rows] };
         run(stream, operands, move |values| compute(product, epilogue, [c, d], values))
     }
 }
 
-fn compute(product: Product, epilogue: Epilogue, [layout_of_c, layout_of_d]: [Layout; 2], values: &mut [Values; 13]) {
-    let [alpha, beta, a, b, c, d, of_a, of_b, of_c, of_d, largest, bias, aux] = values;
+/// Of alpha and beta, which `cublasComputeType_t` decides.
+fn scalar_type(operation: &Descriptor) -> Result<Element> {
+    let (compute, scale) = (operation.get(COMPUTE_TYPE), Element::of(operation.get(SCALE_TYPE) as u32)?);
+    match (compute, scale) {
+        (64 | 65, Element::F16) | (68 | 69 | 72..=75 | 77 | 78, Element::F32) => Ok(scale),
+        (70 | 71 | 79, Element::F64) | (72 | 73, Element::I32) => Ok(scale),
+        _ => {
+            let cause = format!("compute type {compute} does not go with a scale type of {scale:?}");
+            Err(misuse(None, cause, "give alpha and beta the type in which the product is computed"))
+        }
+    }
+}
+
+/// The driver holds the four matrices against each other.
+fn keep_apart(matrices: [Operand; 4], extras: [Operand; 3], (start, bytes): (u64, u64)) -> Result {
+    const NAMES: [&str; 5] = ["the bias", "the auxiliary matrix", "amax", "a matrix", "the workspace"];
+    let mut parts = Parts::default();
+    extras.iter().enumerate().for_each(|(index, extra)| extra.add_to(&mut parts, index));
+    matrices.iter().for_each(|matrix| matrix.add_to(&mut parts, 3));
+    parts.add(4, start..start.saturating_add(bytes), true);
+    let Some([one, other]) = parts.clash() else { return Ok(()) };
+    Err(misuse(None, format!("{} overlaps {}, which races on a GPU", NAMES[one], NAMES[other]), "use separate buffers"))
+}
+
+fn compute(product: Product, epilogue: Epilogue, [layout_of_c, layout_of_d]: [Layout; 2], values: &mut [Values; 14]) {
+    let [alpha, beta, a, b, c, d, of_a, of_b, of_c, of_d, largest, bias, aux, _] = values;
     let (mut sums, beta) = (vec![0.0; d.overwrite().len()], beta.scalar() * of_c.scalar());
     if beta != 0.0 {
         let c = c.read();
