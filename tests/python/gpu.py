@@ -14,6 +14,8 @@ def launch(image, name, *arguments):
     module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
     assert driver.cuModuleLoadData(ctypes.byref(module), image) == 0
     assert driver.cuModuleGetFunction(ctypes.byref(kernel), module, name) == 0
+    # As Triton asks whether the driver is newer than CUDA 13.0.
+    assert driver.cuFuncSetAttribute(kernel, 17, 3) != 0
     pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
     assert driver.cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, None, pointers, None) == 0
     driver.cuCtxSynchronize()

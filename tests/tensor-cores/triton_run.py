@@ -11,10 +11,9 @@ import sys
 
 import numpy as np
 import triton
+import triton_kernels
 from numpy.typing import NDArray
 from triton.backends.compiler import GPUTarget
-
-import triton_kernels
 
 Matrix = NDArray[np.floating]
 TILE = 64

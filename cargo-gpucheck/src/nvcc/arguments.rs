@@ -54,6 +54,12 @@ impl FromStr for Target {
 
 pub(super) fn rewrite(words: Vec<OsString>, target: Target) -> Vec<OsString> {
     let wants_code = target.has_gpu || words.iter().filter_map(option).any(|it| MACHINE_CODE_STEPS.contains(&&*it.0));
+    // A cubin is for one target alone, and has its PTX inside.
+    if words.iter().filter_map(option).any(|it| it.0 == "cubin")
+        && !words.iter().any(|it| it.as_encoded_bytes().ends_with(b"native"))
+    {
+        return ALWAYS.map(OsString::from).into_iter().chain(words).collect();
+    }
     let mut rewritten = Vec::from(ALWAYS.map(OsString::from));
     let (mut words, mut architecture, mut names_code) = (words.into_iter(), None, false);
     while let Some(word) = words.next() {
@@ -124,7 +130,8 @@ mod tests {
             ("89", "-arch native --cudart static -g", "-arch=compute_89"),
             ("90", "-arch=native", "-code=compute_90a -arch=compute_90a"),
             ("80", "-arch=compute_75 -code=sm_75", "-arch=compute_75"),
-            ("80", "--cubin -arch=sm_86", "--cubin -arch=sm_86"),
+            ("80", "--cubin -arch=compute_86 -code=sm_86", "--cubin -arch=compute_86 -code=sm_86"),
+            ("86", "--cubin -arch=native", "--cubin -arch=sm_86"),
             ("80", "-dlto -arch=lto_86", "-rdc=true -arch=sm_86"),
             ("80", "-Xcompiler -g -Xptxas -arch", "-Xcompiler -g -Xptxas -arch"),
             ("80+", "-arch=compute_75 -code sm_75", "-code=sm_75 -code=compute_75 -arch=compute_75"),

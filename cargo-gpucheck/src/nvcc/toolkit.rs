@@ -11,14 +11,17 @@ use gpucheck_toolkit::library_folders;
 use super::{SUBCOMMAND, Target, archive};
 
 pub(super) const ROOT_VARIABLES: [&str; 4] = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
+const INNER: &str = "bin/nvcc.real";
 const STATIC_RUNTIME: &str = "libcudart_static.a";
 
 fn root_of(nvcc: &Path) -> Option<PathBuf> {
     Some(fs::canonicalize(nvcc).ok()?.ancestors().nth(2)?.to_owned())
 }
 
+/// For the link to nvcc in a toolkit of ours, they are that toolkit's.
 pub(super) fn libraries_of(nvcc: &Path) -> Option<PathBuf> {
-    library_folders(&root_of(nvcc)?).into_iter().find(|folder| folder.join(STATIC_RUNTIME).is_file())
+    let root = if nvcc.ends_with(INNER) { nvcc.ancestors().nth(2)?.to_owned() } else { root_of(nvcc)? };
+    library_folders(&root).into_iter().find(|folder| folder.join(STATIC_RUNTIME).is_file())
 }
 
 pub(super) fn make(root: &Path, nvcc: &Path, target: Target) -> io::Result<()> {
@@ -32,7 +35,7 @@ pub(super) fn make(root: &Path, nvcc: &Path, target: Target) -> io::Result<()> {
 
     // nvcc takes the folder of the link that starts it for its own, and tells CMake of the libraries there.
     let is_laid_out = real.join("bin/nvcc.profile").is_file() && real != Path::new("/usr");
-    let inner = if is_laid_out { root.join("bin/nvcc.real") } else { std::path::absolute(nvcc)? };
+    let inner = if is_laid_out { root.join(INNER) } else { std::path::absolute(nvcc)? };
     is_laid_out.then(|| link(&real.join("bin/nvcc"), &inner)).transpose()?;
     let words = [env::current_exe()?, SUBCOMMAND.into(), inner, target.to_string().into()];
     let words = words.map(|word| shell_word(&word.to_string_lossy()));

@@ -377,7 +377,6 @@ pub struct Resource<Format = TexelFormat> {
 
 impl Resource {
     pub const ARRAY: u32 = 0;
-    pub const MIPMAPPED: u32 = 1;
     pub const LINEAR: u32 = 2;
     pub const PITCHED: u32 = 3;
 }

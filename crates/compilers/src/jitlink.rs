@@ -132,15 +132,18 @@ unsafe fn add_file(linker: Handle, kind: c_int, path: Text) -> Status {
     let (status, path) =
         unsafe { (call!(nvJitLinkAddFile(linker => Handle, kind => c_int, path => Text)), string(path)) };
     let path = path.unwrap_or_default().to_bytes();
-    // The simulator stands in for the device runtime.
-    if status == SUCCESS && !path.ends_with(b"cudadevrt.a") {
+    if status == SUCCESS {
         note_input(linker, kind, fs::read(OsStr::from_bytes(path)).unwrap_or_default());
     }
     status
 }
 
 fn note_input(linker: Handle, kind: c_int, bytes: Vec<u8>) {
-    linkers().entry(linker).and_modify(|linker| linker.inputs.push(Input { kind, bytes }));
+    // The simulator stands in for the device runtime, whose archive names its own calls.
+    let is_runtime = bytes.starts_with(b"!<arch>") && bytes.array_windows().any(|word| word == b"cudartErrorTable");
+    if !is_runtime {
+        linkers().entry(linker).and_modify(|linker| linker.inputs.push(Input { kind, bytes }));
+    }
 }
 
 unsafe fn complete(handle: Handle) -> Status {
@@ -173,6 +176,9 @@ impl Linker {
             let texts: Vec<String> = rest.iter().filter_map(|input| store.origin(&input.bytes)).flatten().collect();
             let ptx = Files::here(&Vec::from_iter(Source::from_texts(&texts)), None).rewrite(&self.link_to_ptx(&rest)?);
             units.push(String::from_utf8_lossy(text_of(&ptx)).into_owned());
+        }
+        if units.iter().any(|unit| unit.contains("cudaCGGetIntrinsicHandle") || unit.contains("cudaCGSynchronize")) {
+            units.push(include_str!("grid_sync.ptx").to_owned());
         }
         Some(units)
     }

@@ -10,6 +10,9 @@ use crate::host::{globals, held_by, python};
 use crate::lifetime::open_for_exit;
 use crate::session::{Needs, Session};
 
+const NOT_TOLD: &str = "Python did not say which buffers it held, so all leaks are warnings: add to `PYTHONPATH` in place of \
+                        replacing it, and leave out `-I`, `-E` and `-S`";
+
 /// For the runner's `sitecustomize.py`, which passes the bytes of the interpreter's objects before it frees them. Says whether
 /// they matter.
 #[unsafe(no_mangle)]
@@ -32,6 +35,9 @@ impl Session {
             // The exiting thread counts even if it has made no call.
             self.thread();
             let held = self.held_by(globals(self.threads.values().map(|thread| &thread.locals)));
+            if python::is_running() && self.held_by_script.is_none() && self.may_leak() {
+                self.simulator.note(NOT_TOLD.into());
+            }
             let script = self.script_holder(python::is_running());
             self.simulator
                 .report_leaks_at_exit(|start| script(start).or(held.contains(&start).then_some(Holder::Global)));

@@ -38,12 +38,15 @@ pub(crate) struct Cursor<'a> {
     pub(crate) token: Token,
     pub(crate) text: &'a str,
     pub(crate) line: u32,
+    /// Between the comments that LLVM puts around inline assembly.
+    pub(crate) is_in_inline_asm: bool,
 }
 
 impl<'a> Cursor<'a> {
     /// Starts at a byte offset that is on the given line.
     pub(crate) fn new(source: &'a str, offset: usize, line: u32) -> Result<Self, Error> {
-        let mut cursor = Self { lexer: Token::lexer(source), token: Token::End, text: "", line };
+        let mut cursor =
+            Self { lexer: Token::lexer(source), token: Token::End, text: "", line, is_in_inline_asm: false };
         cursor.lexer.bump(offset);
         cursor.advance()?;
         Ok(cursor)
@@ -80,6 +83,11 @@ impl<'a> Cursor<'a> {
         let comment = &self.lexer.remainder()[..length];
         if !comment.is_ascii() {
             return Err(self.error("the driver refuses PTX with characters outside ASCII, even in a comment"));
+        }
+        match comment.trim_ascii() {
+            "begin inline asm" => self.is_in_inline_asm = true,
+            "end inline asm" => self.is_in_inline_asm = false,
+            _ => {}
         }
         self.line = self.line.saturating_add(comment.bytes().filter(|&byte| byte == b'\n').count() as u32);
         self.lexer.bump(length);

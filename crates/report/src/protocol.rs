@@ -98,6 +98,8 @@ pub enum Event {
     Start {
         version: u32,
     },
+    /// The process is an interpreter, whose workers end with no exit handlers while they still hold buffers.
+    Interpreter,
     /// A new finding. Its `id` is unique within the journal.
     Finding {
         id: u32,

@@ -30,6 +30,7 @@ pub(crate) struct Journal {
     pub(crate) tally: Tally,
     /// The exit handler ran, so leaks have been reported.
     pub(crate) exited: bool,
+    pub(crate) is_interpreter: bool,
 }
 
 impl Journal {
@@ -118,6 +119,7 @@ impl Journal {
                 Event::Unsupported { unsupported } => journal.gaps.push(unsupported),
                 Event::Note { text } => journal.notes.push(text),
                 Event::Hint { text } => journal.hints.push(text),
+                Event::Interpreter => journal.is_interpreter = true,
                 Event::HiddenPieces => journal.hidden_pieces = true,
                 Event::Keep => journal.kept.clone_from(&journal.last_taken),
                 Event::Reset => {

@@ -69,7 +69,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             heap_bytes,
             passed: Vec::new(),
             stack_bytes: 1 << 10,
-            reach: Default::default(),
+            limits: Default::default(),
             owner,
             device: 0,
         };

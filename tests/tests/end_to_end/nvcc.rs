@@ -102,6 +102,7 @@ fn nvtx_marks_pieces_and_permissions() {
     let scratch = tempfile::tempdir().unwrap();
     compile(scratch.path(), r#"-cudart shared "$TOP/tests/cuda/annotated.cu""#).exits(1);
     gpucheck_in(&scratch, "run ./app none").exits(0).never_says("warning");
+    gpucheck_in(&scratch, "run ./app unregistered").exits(1).says("the region was never registered, or is gone");
     for (mistake, words) in [("permission", "NVTX"), ("freed", "use-after-free"), ("gap", "out-of-bounds")] {
         gpucheck_in(&scratch, &format!("run ./app {mistake}")).exits(1).says("annotated.cu:9").says(words);
     }

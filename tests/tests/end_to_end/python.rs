@@ -49,7 +49,7 @@ fn a_cubin_is_checked_as_it_is_made_and_when_it_comes_from_a_cache() {
     let workshop = workshop();
     for way in ["whole", "ptx", "cubin", "ltoir"] {
         for _ in ["made", "cached"] {
-            check_overflow(run(&workshop, &format!("compilers.py {way} 31")), ("store.cu", 2), ("gpu.py", 18))
+            check_overflow(run(&workshop, &format!("compilers.py {way} 31")), ("store.cu", 2), ("gpu.py", 20))
                 .says("*to = 1;");
         }
         run(&workshop, &format!("compilers.py {way} 32")).exits(0);
@@ -63,7 +63,7 @@ fn a_cubin_from_elsewhere_needs_its_own_ptx() {
     workshop.run(r#"eval "$($G env)"; python3 compilers.py plain 32"#);
     run(&workshop, "compilers.py plain 32").exits(3).says("only machine code").says("empty the cache");
     workshop.run(r#"eval "$($G env)"; python3 compilers.py lines 32"#);
-    check_overflow(run(&workshop, "compilers.py lines 31"), ("store.cu", 2), ("gpu.py", 18));
+    check_overflow(run(&workshop, "compilers.py lines 31"), ("store.cu", 2), ("gpu.py", 20));
 }
 
 #[test]
@@ -92,4 +92,12 @@ fn triton_shows_its_own_lines() {
 #[ignore = "needs Python: see .ci/run"]
 fn a_finding_names_the_ranges_that_are_open() {
     run(&workshop(), "ranges.py").exits(1).says("ranges.py:13").says("in the NVTX range `epoch` > `étape`");
+}
+
+#[test]
+#[ignore = "needs Python's packages: see .ci/run"]
+fn numba_has_halves_grid_barriers_and_workers() {
+    let workshop = workshop();
+    run(&workshop, "numba_features.py").exits(0);
+    run(&workshop, "numba_features.py racy").exits(1).says("error[racecheck]").says("numba_features.py:14");
 }

@@ -62,7 +62,7 @@ pub(super) fn export_table(id: [u8; 16]) -> Result {
         name => (
             format!("the CUDA runtime that is linked statically into `{name}`"),
             if host::python::is_running() {
-                "a wheel that is built so, such as PyTorch or CuPy, can be checked only with `--backend hardware`"
+                "a wheel that is built so, such as PyTorch, CuPy or `cuda.bindings.runtime`, can be checked only with `--backend hardware`"
             } else {
                 "build it afresh with `cargo gpucheck build -- COMMAND`, or with `nvcc -cudart shared`, or link `cudart` in \
                  place of `cudart_static`"

@@ -221,7 +221,9 @@ impl Session {
         let device = &mut self.devices[index];
         device.retains = device.retains.checked_sub(1).ok_or_else(|| {
             let cause = format!("the primary context of device {ordinal} is released more often than it is retained");
-            Code::INVALID_CONTEXT.misuse(cause, "release it once for each `cuDevicePrimaryCtxRetain`")
+            let error = Code::INVALID_CONTEXT.misuse(cause, "release it once for each `cuDevicePrimaryCtxRetain`");
+            // After Numba's `close`, cuda.core does this as the interpreter frees it.
+            if crate::host::python::is_ending() { error.quietly() } else { error }
         })?;
         if device.retains == 0 { self.reset_primary(ordinal) } else { Ok(()) }
     }

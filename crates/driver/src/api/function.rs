@@ -144,6 +144,8 @@ impl Description {
             }
             NON_PORTABLE_CLUSTER_SIZE_ALLOWED => self.settings.allows_large_clusters = Some(value != 0),
             CLUSTER_SCHEDULING_POLICY_PREFERENCE => {}
+            // Triton tries a newer driver's attribute, to learn whether there is one.
+            _ if number > CLUSTER_SCHEDULING_POLICY_PREFERENCE => return Err(Code::INVALID_VALUE.into()),
             _ => return Err(invalid(format!("attribute {number} cannot be set"), "only 8, 9 and 11 to 15 can be")),
         }
         Ok(())

@@ -34,6 +34,9 @@ impl Journal {
                 LACKED_BYTES.store(ptr::from_ref(lacked_bytes).cast_mut(), Ordering::Relaxed);
                 let mut journal = Self { files: Some(files), ..Self::default() };
                 journal.record(&Event::Start { version: VERSION });
+                if super::python::is_running() {
+                    journal.record(&Event::Interpreter);
+                }
                 (journal, read_settings(&folder))
             }
             Err(error) => {

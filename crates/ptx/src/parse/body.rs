@@ -69,6 +69,8 @@ impl<'a> BodyParser<'a, '_> {
 
     /// `.loc FILE LINE COLUMN`, which may go on with `, function_name LABEL, inlined_at FILE LINE COLUMN`.
     fn position(&mut self) -> Result<(), Error> {
+        // LLVM counts the lines of inline assembly as lines of the source, though Triton's are not.
+        let is_miscounted = self.cursor.is_in_inline_asm;
         self.cursor.advance()?;
         let place = self.place()?;
         let mut inlined_at = None;
@@ -83,7 +85,9 @@ impl<'a> BodyParser<'a, '_> {
                 self.cursor.displacement()?;
             }
         }
-        self.position = Some(self.add_position(place, inlined_at));
+        if !is_miscounted {
+            self.position = Some(self.add_position(place, inlined_at));
+        }
         Ok(())
     }
 

@@ -74,6 +74,14 @@ fn inlined_positions_lead_to_their_calls() {
 }
 
 #[test]
+fn inline_assembly_has_the_line_that_it_starts_on() {
+    let text = kernel(".loc 1 7 3\n// begin inline asm\n.loc 1 8 3\nret;\n// end inline asm\n.loc 1 9 3\nret;");
+    let body = parse(&text).unwrap().functions[0].body(&text).unwrap();
+    let lines = body.instructions.iter().map(|it| body.positions[it.position.unwrap() as usize].line);
+    assert_eq!(Vec::from_iter(lines), [7, 9]);
+}
+
+#[test]
 fn initial_values_land_on_their_elements() {
     let text = format!("{HEADER}.global .u8 m[][3] = {{{{1}}, {{2, 0xFF00(generic(m)+1)}}}};");
     let variable = &parse(&text).unwrap().variables[0];

@@ -20,10 +20,24 @@ def compile_with_lines(compiler: Any) -> None:
     def compile_cuda(pyfunc: Any, *arguments: Any, **options: Any) -> Any:
         # It would warn of a function whose source it cannot find.
         if options.get("lineinfo") is False and not options.get("debug"):
-            options["lineinfo"] = os.path.isfile(pyfunc.__code__.co_filename)
+            options["lineinfo"] = os.path.isfile(pyfunc.__code__.co_filename) and pyfunc.__name__ != "<lambda>"
         return plain(pyfunc, *arguments, **options)
 
     compiler.compile_cuda = compile_cuda
+
+
+def link_with_lines(debuginfo: Any) -> None:
+    """NVRTC's code, as for `float16`, links only with line information whose version is flagged as its own is."""
+    plain = debuginfo.DIBuilder._set_module_flags
+
+    def set_module_flags(self: Any) -> None:
+        plain(self)
+        version = ["Debug Info Version", self._const_int(self.DEBUG_INFO_VERSION)]
+        error, warning = (self.module.add_metadata([self._const_int(behaviour), *version]) for behaviour in (1, 2))
+        flags = self.module.get_named_metadata("llvm.module.flags").operands
+        flags[:] = [flag for flag in flags if flag not in (error, warning)] + [error]
+
+    debuginfo.DIBuilder._set_module_flags = set_module_flags
 
 
 def cache_apart(codegen: Any) -> None:
@@ -65,8 +79,10 @@ def tell_what_is_held() -> None:
     with open("/proc/self/maps", "rb") as maps:
         if b"/libcuda.so" not in maps.read():
             return
+    import _thread
     import ctypes
     import gc
+    import traceback
     import types
 
     try:
@@ -79,19 +95,23 @@ def tell_what_is_held() -> None:
     # These hold other objects and no addresses.
     plain = (str, float, dict, list, tuple, set, frozenset, type, types.FunctionType, types.CodeType, types.ModuleType)
     gc.collect()
+    others = [frame for thread, frame in sys._current_frames().items() if thread != _thread.get_ident()]
+    variables = [dict(frame.f_locals) for top in others for frame, _ in traceback.walk_stack(top)]
+    found: list[Any] = [*gc.get_objects(), *variables]
     seen: set[int] = set()
-    pending, words = gc.get_objects(), bytearray()
-    while pending:
-        item = pending.pop()
-        if id(item) in seen or item is pending or item is seen:
-            continue
-        seen.add(id(item))
-        pending += gc.get_referents(item)
-        kind = type(item)
-        if issubclass(kind, int):
-            words += int.__and__(item, 2**64 - 1).to_bytes(8, sys.byteorder)
-        elif not issubclass(kind, plain):
-            words += ctypes.string_at(id(item), kind.__basicsize__ // 8 * 8)
+    words = bytearray()
+    while found:
+        # Most of a large heap is small numbers and texts.
+        found = [it for it in found if (it >> 32 if type(it) is int else type(it) not in (str, float))]
+        found = list({id(it): it for it in found if id(it) not in seen}.values())
+        seen.update(map(id, found))
+        for item in found:
+            kind = type(item)
+            if issubclass(kind, int):
+                words += int.__and__(item, 2**64 - 1).to_bytes(8, sys.byteorder)
+            elif not issubclass(kind, plain):
+                words += ctypes.string_at(id(item), kind.__basicsize__ // 8 * 8)
+        found = gc.get_referents(*found)
     tell(bytes(words), len(words))
 
 
@@ -108,6 +128,7 @@ def run_the_one_that_this_hides() -> None:
         sys.modules.setdefault("sitecustomize", own)
 
 
-sys.meta_path.insert(0, Patcher({"numba.cuda.compiler": compile_with_lines, "numba.cuda.codegen": cache_apart}))
+PATCHES = {"compiler": compile_with_lines, "debuginfo": link_with_lines, "codegen": cache_apart}
+sys.meta_path.insert(0, Patcher({f"numba.cuda.{name}": patch for name, patch in PATCHES.items()}))
 atexit.register(tell_what_is_held)
 run_the_one_that_this_hides()

@@ -397,7 +397,14 @@ fn leak_from_tally(journal: &Journal) -> Finding {
     let note =
         "it ran no exit handlers, as after `_exit` or a signal to a child, so the lines that allocated are not known"
             .to_owned();
-    Finding { count, shares: vec![Share::leaked(count, bytes)], notes: vec![note], ..Finding::new(Kind::Leak, message) }
+    let severity = if journal.is_interpreter { Severity::Warning } else { Severity::Error };
+    Finding {
+        count,
+        severity,
+        shares: vec![Share::leaked(count, bytes)],
+        notes: vec![note],
+        ..Finding::new(Kind::Leak, message)
+    }
 }
 
 /// Nothing checked is never green.
