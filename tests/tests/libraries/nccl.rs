@@ -141,9 +141,10 @@ fn one_thread_must_group_its_ranks_calls() {
 
 #[gpu_test(devices = 2, expect(deadlock))]
 fn a_rank_that_never_comes_is_a_deadlock() {
-    let all = ranks(2);
+    let mut all = ranks(2);
     let mut buffer = all[0].stream().alloc_zeros::<f32>(1).unwrap();
     all[0].all_reduce_in_place(&mut buffer, &ReduceOp::Sum).unwrap();
+    all.pop();
     assert!(all[0].stream().synchronize().is_err());
 }
 

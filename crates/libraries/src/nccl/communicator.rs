@@ -1,6 +1,6 @@
 //! Communicators: the ranks that have joined under one id, and which of their calls belong together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -56,8 +56,9 @@ struct State {
     devices: BTreeMap<u32, i32>,
     /// How many calls each party has made on each channel.
     calls: BTreeMap<(Channel, u32), u64>,
-    /// By their place on their channel: those that some party has yet to ask for, and how many have.
-    open: BTreeMap<(Channel, u64), (Arc<Exchange>, u32)>,
+    /// By their place on their channel: those that some party has yet to ask for, and the ranks that have.
+    open: BTreeMap<(Channel, u64), (Arc<Exchange>, Vec<u32>)>,
+    aborted: BTreeSet<u32>,
 }
 
 #[derive(Clone)]
@@ -134,18 +135,21 @@ impl Rank {
     pub(super) fn next_on(&self, channel: Channel, party: u32, new: Exchange) -> Arc<Exchange> {
         let mut state = self.state();
         let place = (channel, *state.calls.entry((channel, party)).and_modify(|calls| *calls += 1).or_default());
-        let (exchange, asked) = state.open.entry(place).or_insert_with(|| (Arc::new(new), 0));
-        *asked += 1;
+        let (exchange, asked) = state.open.entry(place).or_insert_with(|| (Arc::new(new), Vec::new()));
+        asked.push(self.number);
         let exchange = Arc::clone(exchange);
-        if *asked == exchange.parties {
+        if asked.len() == exchange.parties as usize {
             state.open.remove(&place);
         }
         exchange
     }
 
-    /// Those that some party has yet to ask for.
-    pub(super) fn unmatched(&self) -> Vec<Arc<Exchange>> {
-        self.state().open.values().map(|(exchange, _)| Arc::clone(exchange)).collect()
+    /// Takes those for which only ranks that have aborted wait. Another rank would wait on, as on a GPU.
+    pub(super) fn abort(&self) -> Vec<Arc<Exchange>> {
+        let State { open, aborted, .. } = &mut *self.state();
+        aborted.insert(self.number);
+        let abandoned = open.extract_if(.., |_, (_, asked)| asked.iter().all(|rank| aborted.contains(rank)));
+        abandoned.map(|(_, (exchange, _))| exchange).collect()
     }
 
     /// Tells it from the other ranks, and those of other communicators.

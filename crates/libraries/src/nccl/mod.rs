@@ -48,7 +48,9 @@ fn destroy(handle: u64) -> Result {
 
 fn abort(handle: u64) -> Result {
     let rank = Rank::of(handle)?;
-    rank.in_context(|| rank.unmatched().iter().try_for_each(|exchange| exchange.give_up())).and(Rank::destroy(handle))
+    // It succeeds after a fault too, which is what it is for.
+    let _ = rank.in_context(|| rank.abort().iter().try_for_each(|exchange| exchange.give_up()));
+    Rank::destroy(handle)
 }
 
 exports! {
