@@ -55,11 +55,7 @@ impl FromStr for Target {
 pub(super) fn rewrite(words: Vec<OsString>, target: Target) -> Vec<OsString> {
     let wants_code = target.has_gpu || words.iter().filter_map(option).any(|it| MACHINE_CODE_STEPS.contains(&&*it.0));
     // A cubin is for one target alone, and has its PTX inside.
-    if words.iter().filter_map(option).any(|it| it.0 == "cubin")
-        && !words.iter().any(|it| it.as_encoded_bytes().ends_with(b"native"))
-    {
-        return ALWAYS.map(OsString::from).into_iter().chain(words).collect();
-    }
+    let adds_ptx = !words.iter().filter_map(option).any(|it| it.0 == "cubin");
     let mut rewritten = Vec::from(ALWAYS.map(OsString::from));
     let (mut words, mut architecture, mut names_code) = (words.into_iter(), None, false);
     while let Some(word) = words.next() {
@@ -79,12 +75,12 @@ pub(super) fn rewrite(words: Vec<OsString>, target: Target) -> Vec<OsString> {
             "gencode" | "generate-code" => {
                 let value = value();
                 let ptx = value.split(',').find_map(|part| part.strip_prefix("arch="));
-                rewritten.extend(ptx.map(|ptx| format!("-gencode=arch={ptx},code={ptx}").into()));
+                rewritten.extend(ptx.filter(|_| adds_ptx).map(|ptx| format!("-gencode=arch={ptx},code={ptx}").into()));
                 rewritten.extend((wants_code || ptx.is_none()).then(|| format!("-gencode={value}").into()));
             }
             "code" | "gpu-code" => {
                 let value = value();
-                names_code |= wants_code;
+                names_code |= wants_code && adds_ptx;
                 rewritten.extend(wants_code.then(|| format!("-code={value}").into()));
             }
             "arch" | "gpu-architecture" => architecture = Some(value()),
@@ -130,7 +126,9 @@ mod tests {
             ("89", "-arch native --cudart static -g", "-arch=compute_89"),
             ("90", "-arch=native", "-code=compute_90a -arch=compute_90a"),
             ("80", "-arch=compute_75 -code=sm_75", "-arch=compute_75"),
-            ("80", "--cubin -arch=compute_86 -code=sm_86", "--cubin -arch=compute_86 -code=sm_86"),
+            ("80", "--cubin -arch=sm_86", "--cubin -arch=sm_86"),
+            ("80", "--cubin -code=sm_86 -arch=compute_86", "--cubin -code=sm_86 -arch=compute_86"),
+            ("80", "--cubin -gencode=arch=compute_86,code=sm_86", "--cubin -gencode=arch=compute_86,code=sm_86"),
             ("86", "--cubin -arch=native", "--cubin -arch=sm_86"),
             ("80", "-dlto -arch=lto_86", "-rdc=true -arch=sm_86"),
             ("80", "-Xcompiler -g -Xptxas -arch", "-Xcompiler -g -Xptxas -arch"),
@@ -142,7 +140,10 @@ mod tests {
             ),
         ] {
             let words = super::rewrite(given.split(' ').map(Into::into).collect(), target.parse().unwrap());
-            assert_eq!(words.join(" ".as_ref()), *format!("{} {expected}", super::ALWAYS.join(" ")));
+            assert_eq!(
+                words.join(" ".as_ref()),
+                *format!("-g -cudart=shared -Xcompiler=-fno-optimize-sibling-calls {expected}")
+            );
         }
     }
 }

@@ -20,6 +20,10 @@ struct Fixture {
 }
 
 impl Fixture {
+    fn is_installed(&self) -> bool {
+        is_installed(std::slice::from_ref(&self.wheel), &self.folder())
+    }
+
     /// None on a machine without curl, where `setup` can only say so.
     fn new() -> Option<Self> {
         if std::process::Command::new("curl").arg("--version").output().is_err() {
@@ -104,9 +108,13 @@ fn a_damaged_or_interrupted_install_is_repaired() {
     fixture.install("moved/twice", &[]).unwrap();
     fs::write(fixture.folder().join(LIBRARY), "co").unwrap();
     fs::create_dir_all(fixture.folder().with_added_extension("partial").join("unpacked/left")).unwrap();
-    assert!(!is_whole(&fixture.folder()));
+    assert!(!fixture.is_installed());
     fixture.install("simple/", &[]).unwrap();
-    assert!(is_whole(&fixture.folder()) && !fixture.folder().join("left").exists());
+    assert!(fixture.is_installed() && !fixture.folder().join("left").exists());
+    assert!(!is_installed(
+        &[Wheel { project: "added", file: String::new(), sha256: String::new(), ..fixture.wheel }],
+        &fixture.folder()
+    ));
 }
 
 #[test]
@@ -125,7 +133,7 @@ fn other_bytes_install_nothing_and_each_failure_is_named() {
 fn a_folder_of_wheels_needs_no_index() {
     let Some(fixture) = Fixture::new() else { return };
     fixture.install("absent", &[("PIP_FIND_LINKS", fixture.home.path().to_str().unwrap())]).unwrap();
-    assert!(is_whole(&fixture.folder()) && fixture.requests().is_empty());
+    assert!(fixture.is_installed() && fixture.requests().is_empty());
 }
 
 #[test]

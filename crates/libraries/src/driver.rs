@@ -69,6 +69,12 @@ pub(crate) fn bytes(buffer: &mut Buffer) -> &mut [u8] {
     unsafe { std::slice::from_raw_parts_mut(buffer.start, buffer.length) }
 }
 
+/// How many bytes its allocation has from here on. None if it is in none.
+pub(crate) fn room_at(address: u64) -> Option<u64> {
+    let (mut start, mut size) = (0_u64, 0_u64);
+    cuMemGetAddressRange_v2(&mut start, &mut size, address).ok().map(|()| start + size - address)
+}
+
 /// Elements that follow one another.
 pub(crate) fn row(name: &'static str, address: u64, element_bytes: usize, count: usize, is_written: bool) -> Operand {
     let (name, element_bytes) = (Str::new(name), element_bytes as u64);

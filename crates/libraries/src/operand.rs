@@ -2,7 +2,6 @@
 
 use crate::driver::*;
 use crate::{Ptr, Result, misuse};
-use gpucheck_abi::Optional;
 use gpucheck_abi::interface::{self, Buffer, Str};
 use gpucheck_abi::numbers::pointer::HOST_POINTER;
 
@@ -100,7 +99,7 @@ impl Operand {
 }
 
 fn check_on_host(name: &str, pointer: Ptr<u8>) -> Result {
-    let is_allocated = cuMemGetAddressRange_v2(Optional::NONE, Optional::NONE, pointer.address()).is_ok();
+    let is_allocated = room_at(pointer.address()).is_some();
     if pointer.is_null() || is_allocated && cuPointerGetAttribute(&mut 0_u64, HOST_POINTER, pointer.address()).is_err()
     {
         let help = "pass a host address, or in cuBLAS set `CUBLAS_POINTER_MODE_DEVICE`";

@@ -2,11 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
-use gpucheck_abi::Optional;
-
 use super::matrix::Types;
 use super::{Blas, size};
-use crate::driver::{bytes, compute, cuMemGetAddressRange_v2, row};
+use crate::driver::{bytes, compute, room_at, row};
 use crate::overlap::Parts;
 use crate::{Ptr, Result, misuse, unsupported};
 
@@ -85,8 +83,7 @@ impl Blas {
 
     /// Reads a list in the stream's order, with no wait, which could hide a race. It is empty after a fault.
     fn pointers(&self, name: &'static str, list: Ptr<u64>, count: usize, may_be_on_host: bool) -> Result<Vec<u64>> {
-        let is_allocated = || cuMemGetAddressRange_v2(Optional::NONE, Optional::NONE, list.address()).is_ok();
-        if count == 0 || (may_be_on_host && !is_allocated()) {
+        if count == 0 || (may_be_on_host && room_at(list.address()).is_none()) {
             return list.list(count);
         }
         let result = Arc::new(OnceLock::new());

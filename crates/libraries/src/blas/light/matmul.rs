@@ -5,7 +5,7 @@ use super::descriptor::{Descriptor, Sort};
 use super::epilogue::{Epilogue, Extras};
 use super::layout::Layout;
 use crate::blas::matrix::{Product, is_transposed, refuse_in_place};
-use crate::driver::cuMemGetAddressRange_v2;
+use crate::driver::room_at;
 use crate::element::Element;
 use crate::operand::{Operand, Values, run};
 use crate::overlap::Parts;
@@ -135,9 +135,7 @@ fn compute(product: Product, epilogue: Epilogue, [layout_of_c, layout_of_d]: [La
 
 /// We use none of it, but NVIDIA's library may use all.
 fn check_workspace((address, bytes): (u64, u64)) -> Result {
-    let (mut start, mut size) = (0_u64, 0_u64);
-    if bytes == 0 || cuMemGetAddressRange_v2(&mut start, &mut size, address).is_ok() && bytes <= start + size - address
-    {
+    if bytes == 0 || room_at(address) >= Some(bytes) {
         return Ok(());
     }
     let cause = format!("the workspace is said to have {bytes} bytes, which are not all in one live buffer");
