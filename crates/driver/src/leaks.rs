@@ -35,9 +35,6 @@ impl Session {
             // The exiting thread counts even if it has made no call.
             self.thread();
             let held = self.held_by(globals(self.threads.values().map(|thread| &thread.locals)));
-            if python::is_running() && self.held_by_script.is_none() && self.may_leak() {
-                self.simulator.note(NOT_TOLD.into());
-            }
             let script = self.script_holder(python::is_running());
             self.simulator
                 .report_leaks_at_exit(|start| script(start).or(held.contains(&start).then_some(Holder::Global)));
@@ -51,7 +48,10 @@ impl Session {
     }
 
     /// An interpreter that `has_ended` its script and not told us, as after `python -I`, may have held anything.
-    fn script_holder(&self, has_ended: bool) -> impl Fn(u64) -> Option<Holder> + use<> {
+    fn script_holder(&mut self, has_ended: bool) -> impl Fn(u64) -> Option<Holder> + use<> {
+        if has_ended && self.held_by_script.is_none() && self.may_leak() {
+            self.simulator.note(NOT_TOLD.into());
+        }
         let held = self.held_by_script.clone();
         move |start| held.as_ref().map_or(has_ended, |held| held.contains(&start)).then_some(Holder::Interpreter)
     }

@@ -80,15 +80,19 @@ impl Operand {
     }
 
     pub(crate) fn add_to(&self, parts: &mut Parts, part: usize) {
-        // The counts have not been held against any buffer yet.
-        const MOST_RUNS: usize = 1 << 12;
+        const FEW_RUNS: u64 = 1 << 12;
         let Home::Device { address, counts: [run, rows, layers], strides } = self.home else { return };
         let (run, rows) = if run == strides[0] { (run.saturating_mul(rows), rows.min(1)) } else { (run, rows) };
-        let starts = (0..rows.saturating_mul(layers)).take(MOST_RUNS);
-        let starts =
-            starts.map(|at| (at % rows).wrapping_mul(strides[0]).wrapping_add((at / rows).wrapping_mul(strides[1])));
         let at = |element: u64| address.saturating_add(element.saturating_mul(self.element.bytes() as u64));
-        starts.for_each(|start| parts.add(part, at(start)..at(start.saturating_add(run)), self.is_written));
+        let bytes_of = |index: u64| {
+            let start =
+                (index % rows).saturating_mul(strides[0]).saturating_add((index / rows).saturating_mul(strides[1]));
+            at(start)..at(start.saturating_add(run))
+        };
+        // Counts that leave the buffer may be of any size, and are a finding once the work runs.
+        let runs = rows.saturating_mul(layers);
+        let is_sane = runs <= FEW_RUNS || room_at(address) >= Some(bytes_of(runs - 1).end - address);
+        (0..if is_sane { runs } else { FEW_RUNS }).for_each(|index| parts.add(part, bytes_of(index), self.is_written));
     }
 
     fn on_device(&self) -> Option<interface::Operand> {

@@ -136,6 +136,7 @@ fn a_program_runs_as_it_was_built_or_is_told_the_flag() {
     // Machine code has its PTX inside only with line information.
     let only_machine_code = format!("-cudart shared -gencode arch=compute_80,code=sm_80 {example}");
     compile(scratch.path(), &only_machine_code).exits(1).says("vector_add.cu:");
+    gpucheck_in(&scratch, "run --device sm_90 ./app").exits(1).says("which an sm_90 GPU cannot run");
     compile_plainly(scratch.path(), &only_machine_code).exits(3).says("code=compute_80");
 }
 

@@ -75,7 +75,8 @@ fn pytest_names_the_test_and_numba_the_kernel() {
         let outcome = outcome.says("of `test_numba.fill`").says("note: in the test `test_numba.py::test_fill[1]`");
         outcome.says("note: also in the test `test_numba.py::test_fill[2]`");
     }
-    run(&workshop, "-m pytest -k 0").exits(0);
+    run(&workshop, "-m pytest -k 0").exits(0).never_says("did not say");
+    run(&workshop, "-E -m pytest -k 0").exits(0).says("Python did not say which buffers it held");
 }
 
 #[test]

@@ -54,3 +54,18 @@ fn a_list_and_what_it_points_to_are_checked() {
     multiply(&[0, 1], &[0]);
     assert_found("out-of-bounds", "for `Carray`");
 }
+
+#[gpu_test]
+fn outputs_may_interleave_but_not_share_even_their_last_column() {
+    const COLUMNS: i32 = 5000;
+    let (stream, blas) = start();
+    let [input, output] = [1, 4].map(|times| stream.alloc_zeros::<f32>(times * COLUMNS as usize).unwrap());
+    for second in [1, 2 * (COLUMNS as u64 - 1)] {
+        let (inputs, outputs, op) = (pointers(&input, &[0, 0]), pointers(&output, &[0, second]), CUBLAS_OP_N);
+        let (handle, list, to) = (*blas.handle(), at(&inputs), at(&outputs));
+        // SAFETY: the matrices fit their buffers.
+        unsafe { cublasSgemmBatched(handle, op, op, 1, COLUMNS, 1, &1.0, list, 1, list, 1, &0.0, to, 2, 2) };
+    }
+    assert_eq!(gpucheck_runtime::findings()[0].count(), 1);
+    assert_found("api-error", "uses the output of product");
+}

@@ -78,11 +78,14 @@ impl Image {
 
     /// Machine code runs only on the later members of its own family.
     pub(super) fn check_architecture(&self, device: u32) -> Result {
-        match cubin::architecture(&self.bytes) {
-            Some(own) if own / 10 != device / 10 || own > device => Err(Code::NO_BINARY_FOR_GPU.misuse(
-                format!("the cubin is for sm_{own}, which an sm_{device} GPU cannot run"),
-                "compile for the device's own architecture, or load PTX",
-            )),
+        let packed = self.bytes.starts_with(&fatbin::MAGIC).then(|| fatbin::cubin(&self.bytes, device).ok()?).flatten();
+        let has_ptx = || packed.is_some() && fatbin::ptx(&self.bytes, device) != Ok(None);
+        match cubin::architecture(packed.as_ref().unwrap_or(&self.bytes)) {
+            Some(own) if (own / 10 != device / 10 || own > device) && !has_ptx() => Err(Code::NO_BINARY_FOR_GPU
+                .misuse(
+                    format!("the cubin is for sm_{own}, which an sm_{device} GPU cannot run"),
+                    "compile for the device's own architecture, or load PTX",
+                )),
             _ => Ok(()),
         }
     }
@@ -113,7 +116,7 @@ impl Image {
     }
 }
 
-fn machine_code() -> Error {
+pub(super) fn machine_code() -> Error {
     let help = if python::is_running() {
         "have the script compile it under gpucheck: empty the cache that it came from, such as `~/.triton/cache`, or \
          compile it with line information; the kernels that a wheel ships as machine code cannot be checked"

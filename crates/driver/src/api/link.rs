@@ -1,9 +1,9 @@
 //! The linker. Its result is the PTX files in one image, which the simulator links when that is loaded.
 
-use gpucheck_abi::numbers::input::NVVM;
+use gpucheck_abi::numbers::input::{FATBINARY, NVVM, PTX};
 use gpucheck_sim::Source;
 
-use super::image::bad_ptx;
+use super::image::{bad_ptx, machine_code};
 use super::{Image, JitOptions};
 use crate::error::{Code, Error, Result, check_choice, unsupported};
 use crate::handle::{Handle, Kind, Object};
@@ -32,7 +32,11 @@ impl Session {
         let sources = match input {
             NVVM => Err(unsupported("linking NVVM IR", Some("compile it to PTX, without link-time optimisation"))),
             _ if image.path.as_ref().is_some_and(|path| path.ends_with("cudadevrt.a")) => Ok(Vec::new()),
-            _ => image.sources(&self.model),
+            // What an earlier link gave is PTX here, though the program takes it for a cubin.
+            _ if matches!(input, PTX | FATBINARY) || image.is_cubin() || image.bytes.first() == Some(&b'\n') => {
+                image.sources(&self.model)
+            }
+            _ => Err(machine_code()),
         };
         let sources = sources.map(|all| all.into_iter().filter(|it| !is_device_runtime(it)).collect::<Vec<_>>());
         let checked = sources.and_then(|sources| sources.iter().try_for_each(check_syntax).map(|()| sources));
